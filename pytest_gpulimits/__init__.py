@@ -1,0 +1,50 @@
+"""Test GPU kernels at the sizes and on the machines where they break.
+
+The public names load on first use: pytest imports this package in every run, GPU tests or not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .arrays.allocation import Arrays
+    from .arrays.compare import assert_close
+    from .exceptions import GpuLimitsWarning, KernelError, LaunchLimitError
+    from .launch.current import get_device
+    from .launch.device import Device
+    from .launch.planner import CapPolicy, Launch
+
+__all__ = [
+    "Arrays",
+    "CapPolicy",
+    "Device",
+    "GpuLimitsWarning",
+    "KernelError",
+    "Launch",
+    "LaunchLimitError",
+    "assert_close",
+    "get_device",
+]
+
+_NAME2MODULE = {
+    "Arrays": ".arrays.allocation",
+    "CapPolicy": ".launch.planner",
+    "Device": ".launch.device",
+    "GpuLimitsWarning": ".exceptions",
+    "KernelError": ".exceptions",
+    "Launch": ".launch.planner",
+    "LaunchLimitError": ".exceptions",
+    "assert_close": ".arrays.compare",
+    "get_device": ".launch.current",
+}
+
+if not TYPE_CHECKING:  # A visible __getattr__ would let users' misspelt imports type-check.
+
+    def __getattr__(name: str) -> object:
+        if name not in _NAME2MODULE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_NAME2MODULE[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""Poisoned arrays, and their comparison on the device."""

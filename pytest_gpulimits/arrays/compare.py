@@ -1,0 +1,129 @@
+"""Compare a large array where it lives, a chunk at a time."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import ArgumentTypeError, InputError, is_explained
+from .libraries import Array, Library, dtype_name, library_of
+from .mismatch import Mismatch
+from .poison import integer_poison
+
+__tracebackhide__ = is_explained
+
+# A chunk's float64 temporaries then take 32 MiB each on a GPU, and stay in the cache on the host.
+_DEVICE_CHUNK = 2**22
+_HOST_CHUNK = 2**15
+
+# About one unit in the last place for the short types; room for a short sum in the long ones.
+_DTYPE2RTOL = {
+    "float16": 1e-3,
+    "bfloat16": 8e-3,
+    "float32": 1e-5,
+    "float64": 1e-12,
+    "complex32": 1e-3,
+    "complex64": 1e-5,
+    "complex128": 1e-12,
+}
+
+Where = tuple[int | slice, ...]
+
+
+def assert_close(
+    actual: Array, expected: Any, *, rtol: float | None = None, atol: float = 0
+) -> None:
+    """Fail unless |actual - expected| <= atol + rtol * |expected| everywhere. NaN never passes.
+
+    `expected` is an array of the same shape, a scalar, or a function that maps an int64 array of
+    flat indices to the values there. `rtol` defaults to what suits the dtype of `actual`.
+    """
+    library = library_of(actual)
+    if library is None:
+        raise ArgumentTypeError(
+            f"actual is a {type(actual).__name__}; give a NumPy, CuPy or torch array"
+        )
+    if rtol is None:
+        rtol = _DTYPE2RTOL.get(dtype_name(actual.dtype), 0)
+    if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
+        raise InputError(f"rtol={rtol} and atol={atol} must both be finite, and 0 or more")
+    shape = tuple(actual.shape)
+    if not callable(expected):
+        expected = expected if library_of(expected) else np.asarray(expected)
+        if tuple(expected.shape) not in ((), shape):
+            raise AssertionError(f"the shape is {shape}, expected {tuple(expected.shape)}")
+
+    mismatch = Mismatch(shape, dtype_name(actual.dtype), actual.dtype.itemsize, rtol, atol)
+    for where, start in _chunks(shape, _HOST_CHUNK if library.on_host else _DEVICE_CHUNK):
+        got = library.adopt(actual[where]).reshape(-1)
+        wanted = _expected_chunk(library, expected, where, start, len(got))
+        _compare(library, got, wanted, start, mismatch)
+    if mismatch.count:
+        raise AssertionError(str(mismatch))
+
+
+def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
+    """Slices of at most `limit` elements in flat order, each with its first flat index.
+
+    Slicing before flattening keeps a transposed or strided array from being copied whole.
+    """
+    if math.prod(shape) == 0:
+        return
+    if not shape:
+        yield (), 0
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
+    inner = math.prod(shape[axis + 1 :])
+    step = limit // inner
+    for count, outer in enumerate(itertools.product(*map(range, shape[:axis]))):
+        for first in range(0, shape[axis], step):
+            yield (*outer, slice(first, first + step)), (count * shape[axis] + first) * inner
+
+
+def _expected_chunk(library: Library, expected: Any, where: Where, start: int, size: int) -> Array:
+    if callable(expected):
+        values = expected(library.indices(start, start + size))
+    else:
+        values = expected[where].reshape(-1) if expected.shape else expected
+    if library_of(values) is None:
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "OSU":
+        raise ArgumentTypeError(f"expected gives {values!r}; it must give numbers")
+    if tuple(values.shape) not in ((), (size,)):
+        raise InputError(
+            f"expected gave shape {tuple(values.shape)} for {size} flat indices; "
+            "it must give one value for each"
+        )
+    return library.adopt(values)
+
+
+def _compare(library: Library, got: Array, wanted: Array, start: int, mismatch: Mismatch) -> None:
+    kinds = library.kind(got.dtype) + library.kind(wanted.dtype)
+    poison = None if kinds[0] in "fc" else integer_poison(library, got.dtype)
+    if kinds[0] == "b":
+        got = got.view(library.dtype("uint8"))  # As a bool, poison would read as True.
+    wide = "complex128" if "c" in kinds else "float64"
+    with np.errstate(all="ignore"):
+        a, b = library.cast(got, wide), library.cast(wanted, wide)
+        right = a == b
+        if set(kinds) <= set("biu"):  # float64 cannot tell large integers apart.
+            right &= library.cast(got, "int64") == library.cast(wanted, "int64")
+        if mismatch.rtol or mismatch.atol:
+            error = abs(a - b)
+            near = (error <= mismatch.atol + mismatch.rtol * abs(b)) & (error < math.inf)
+            right |= near if poison is None else near & (a != float(poison))
+    if bool(right.all()):
+        return
+    wrong = library.indices(0, len(got))[~right]
+    unwritten = ~right & ((a != a) if poison is None else (a == float(poison)))
+    first = int(wrong[0])
+    mismatch.add(
+        count=len(wrong),
+        poisoned=int(unwritten.sum()),
+        first=start + first,
+        last=start + int(wrong[-1]),
+        got=got[first].item(),
+        wanted=(wanted[first] if wanted.shape else wanted).item(),
+    )

@@ -1,0 +1,123 @@
+"""The little that differs between NumPy, CuPy and torch, for our purposes."""
+
+import sys
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+Array = Any  # A NumPy or CuPy array, or a torch tensor: they share no type.
+
+
+class Library(Protocol):
+    on_host: bool
+
+    def kind(self, dtype: Any) -> str:
+        """As numpy.dtype.kind."""
+
+    def dtype(self, name: str) -> Any: ...
+
+    def empty(self, size: int, dtype: Any) -> Array: ...
+
+    def indices(self, start: int, stop: int) -> Array:
+        """A range, as int64."""
+
+    def adopt(self, value: Any) -> Array:
+        """A scalar, or an array of any library, as an array of this one."""
+
+    def cast(self, array: Array, name: str) -> Array: ...
+
+    def release_cached_memory(self) -> None: ...
+
+
+class NumpyLike:
+    """NumPy or CuPy."""
+
+    def __init__(self, xp: ModuleType) -> None:
+        self._xp = xp
+        self.on_host = xp is np
+
+    def kind(self, dtype: Any) -> str:
+        return "f" if np.dtype(dtype).name == "bfloat16" else np.dtype(dtype).kind
+
+    def dtype(self, name: str) -> Any:
+        return np.dtype(name)
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        return self._xp.empty(size, dtype)
+
+    def indices(self, start: int, stop: int) -> Array:
+        return self._xp.arange(start, stop, dtype=np.int64)
+
+    def adopt(self, value: Any) -> Array:
+        if is_torch(value, "Tensor"):
+            value = value.detach()
+            value = (value.double() if value.is_floating_point() else value).cpu().numpy()
+        elif self.on_host and _is_cupy(value):
+            value = value.get()
+        return self._xp.asarray(value)
+
+    def cast(self, array: Array, name: str) -> Array:
+        return array.astype(name, copy=False)
+
+    def release_cached_memory(self) -> None:
+        if not self.on_host:
+            self._xp.get_default_memory_pool().free_all_blocks()
+
+
+class Torch:
+    def __init__(self, device: Any) -> None:
+        self._torch = sys.modules["torch"]
+        self._device = self._torch.device(device)
+        self.on_host = self._device.type == "cpu"
+
+    def kind(self, dtype: Any) -> str:
+        if dtype.is_floating_point or dtype.is_complex:
+            return "c" if dtype.is_complex else "f"
+        return "b" if dtype is self._torch.bool else "i" if dtype.is_signed else "u"
+
+    def dtype(self, name: str) -> Any:
+        return getattr(self._torch, name)
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        return self._torch.empty(size, dtype=dtype, device=self._device)
+
+    def indices(self, start: int, stop: int) -> Array:
+        # torch.arange's own arithmetic is only safe on small numbers.
+        return self._torch.arange(stop - start, device=self._device) + start
+
+    def adopt(self, value: Any) -> Array:
+        if _is_cupy(value):
+            value = self._torch.from_dlpack(value.copy())
+        elif not is_torch(value, "Tensor"):
+            value = self._torch.from_numpy(np.array(value))  # Keeps a Python float's 64 bits.
+        return value.detach().to(self._device)
+
+    def cast(self, array: Array, name: str) -> Array:
+        return array.to(self.dtype(name))
+
+    def release_cached_memory(self) -> None:
+        if not self.on_host:
+            self._torch.cuda.empty_cache()
+
+
+def is_torch(value: object, class_name: str) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, getattr(torch, class_name))
+
+
+def _is_cupy(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
+def library_of(array: Array) -> Library | None:
+    if is_torch(array, "Tensor"):
+        return Torch(array.device)
+    if _is_cupy(array):
+        return NumpyLike(sys.modules["cupy"])
+    return NumpyLike(np) if isinstance(array, np.ndarray | np.generic) else None
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.") if is_torch(dtype, "dtype") else np.dtype(dtype).name

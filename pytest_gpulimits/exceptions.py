@@ -1,0 +1,55 @@
+"""What the package raises and warns with."""
+
+import difflib
+from collections.abc import Iterable
+from operator import methodcaller
+
+
+class GpuLimitsWarning(UserWarning):
+    """Advice from the plugin. `filterwarnings = error` does not turn it into a failure."""
+
+
+class GpuLimitsError(Exception):
+    """An error whose message names its cause, so that our own frames would add nothing."""
+
+
+class InputError(GpuLimitsError, ValueError):
+    """A marker, setting or argument that cannot be used."""
+
+
+class ArgumentTypeError(GpuLimitsError, TypeError):
+    """An argument of a kind that cannot be used."""
+
+
+class MissingToolError(GpuLimitsError, RuntimeError):
+    """The machine lacks something that must be installed: a compiler, CuPy, a newer driver."""
+
+
+class AllocationError(GpuLimitsError, MemoryError):
+    """The device refused an allocation."""
+
+
+class LaunchLimitError(GpuLimitsError):
+    """A grid or block that the device would refuse, wrap or truncate."""
+
+
+class KernelError(GpuLimitsError):
+    """A kernel does not compile, or the host emulator caught it misbehaving."""
+
+
+# A module sets `__tracebackhide__` to this, and pytest then ends the traceback of an explained
+# error at the user's line. Any other exception is our bug, and keeps its frames.
+is_explained = methodcaller("errisinstance", (GpuLimitsError, AssertionError))
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that `word` is most likely a misspelling of."""
+    folded2known = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), folded2known, n=1, cutoff=cutoff)
+    return folded2known[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A clause that suggests the nearest known word, or nothing."""
+    match = nearest(word, known)
+    return f" (did you mean {match!r}?)" if match else ""

@@ -1,0 +1,1 @@
+"""What a device is: records, profiles, matching, the CUDA and HIP runtimes, host memory."""

@@ -1,0 +1,48 @@
+"""The GPU runtimes inside this process, whoever loaded them."""
+
+import ctypes
+from functools import cache
+
+from ..exceptions import MissingToolError
+from . import cuda
+from .libraries import load_first, loaded, runtime_candidates
+from .records import DeviceError
+from .runtime import NativeRuntime
+from .vendors import AMD, NVIDIA, VENDORS, Vendor
+
+
+@cache
+def _runtime(vendor: Vendor, path: str) -> NativeRuntime:
+    return NativeRuntime(vendor, ctypes.CDLL(path))
+
+
+def _copies(vendor: Vendor) -> list[NativeRuntime]:
+    return [_runtime(vendor, path) for path in loaded(vendor.runtime_pattern)]
+
+
+def loaded_runtimes() -> list[NativeRuntime]:
+    """Every copy that may hold a last error."""
+    # libcudart starts the driver when it is asked anything, which would break a later fork.
+    started = any(driver.started_devices() for driver in cuda.loaded_drivers())
+    return [*(_copies(NVIDIA) if started else []), *_copies(AMD)]
+
+
+def synchronize() -> DeviceError | None:
+    """Wait for all work that this process has launched, and give the fault that it ended in."""
+    errors = [
+        cuda.synchronize(),
+        *(hip.call_if_usable("DeviceSynchronize") for hip in _copies(AMD)),
+    ]
+    return next(filter(None, errors), None)
+
+
+def load_runtime(vendor_name: str) -> NativeRuntime:
+    """The copy that is loaded already, or else one from the system."""
+    vendor = VENDORS[vendor_name]
+    library = load_first(runtime_candidates(vendor))
+    if library is None:
+        raise MissingToolError(
+            f"the {vendor.api} runtime library ({vendor.runtime_names[0]}) was not found; "
+            f"install the {vendor.api} toolkit, or point {vendor.root_variables[0]} at it"
+        )
+    return NativeRuntime(vendor, library)

@@ -1,0 +1,45 @@
+"""Which CUDA or HIP toolkit the tests run against."""
+
+import re
+import sys
+from functools import cache
+from types import ModuleType
+
+from .records import DeviceInfo, RuntimeVersion
+from .vendors import AMD, NVIDIA, VENDORS, Vendor
+
+
+def runtime_version(device: DeviceInfo) -> RuntimeVersion | None:
+    """The version that torch was built with if it is imported, else CuPy's, else the system's."""
+    if device.vendor is None or device.emulated:
+        return None
+    vendor = VENDORS[device.vendor]
+    if version := _torch_version(vendor):
+        return RuntimeVersion(version, "torch's")
+    if version := _cupy_version(vendor):
+        return RuntimeVersion(version, "CuPy's")
+    if version := device.system_runtime_version:
+        return RuntimeVersion(version, "the system's")
+    return None
+
+
+def _torch_version(vendor: Vendor) -> str | None:
+    versions = getattr(sys.modules.get("torch"), "version", None)
+    match = re.match(r"\d+(\.\d+)*", getattr(versions, vendor.api.lower(), None) or "")
+    return match[0] if match else None
+
+
+@cache
+def _cupy_version(vendor: Vendor) -> str | None:
+    try:
+        import cupy
+    except Exception:  # A broken CuPy must not break markers, which do not need it.
+        return None
+    built_for, version = cupy_build(cupy)
+    return version if built_for is vendor else None
+
+
+def cupy_build(cupy: ModuleType) -> tuple[Vendor, str]:
+    """The toolkit that this CuPy was built with. Asking starts no driver."""
+    vendor = AMD if cupy.cuda.runtime.is_hip else NVIDIA
+    return vendor, vendor.decode_version(cupy.cuda.driver.get_build_version())

@@ -1,0 +1,1 @@
+"""The pytest side: settings, guards, errors and fixtures."""

@@ -1,0 +1,170 @@
+"""What a test asks of the hardware: its marks, checked and turned into one frozen record."""
+
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from ..exceptions import InputError, did_you_mean
+from ..hardware.matching import HardwareQuery
+from ..hardware.sizes import GIB, parse_size
+
+_RANGES = ("driver", "runtime", "memory")
+
+
+@dataclass(frozen=True)
+class Need:
+    """Memory to have. `nbytes` is None where no size was given."""
+
+    nbytes: int | None = None
+    whole: bool = False
+    oom: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    marker: str
+    query: HardwareQuery
+    reason: str | None
+    xfail_options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Demands:
+    vram: Need | None = None
+    host_memory: Need | None = None
+    rules: tuple[Rule, ...] = ()
+    needs_real_gpu: int = 0
+    emulate_without_gpu: bool = False
+    clear_last_error: bool = False
+
+
+def read_demands(marks: Iterable[pytest.Mark], params: Mapping[str, object]) -> Demands:
+    """`marks` come nearest first. The nearest guard of each kind wins, and every rule applies."""
+    guards: dict[str, Any] = {}
+    rules = []
+    for mark in marks:
+        try:
+            if mark.name.endswith("_hardware"):
+                rules.append(_rule(mark))
+            elif mark.name not in guards:
+                guards[mark.name] = _guard(mark, params)
+        except InputError as error:
+            raise InputError(f"{_spelling(mark)}: {error}") from None
+    return Demands(rules=tuple(rules), **guards)
+
+
+def _spelling(mark: pytest.Mark) -> str:
+    def show(value: object) -> str:
+        return getattr(value, "__name__", None) or repr(value)
+
+    arguments = [*map(show, mark.args), *(f"{k}={show(v)}" for k, v in mark.kwargs.items())]
+    return f"{mark.name}({', '.join(arguments)})"
+
+
+def _check_keywords(mark: pytest.Mark, *allowed: str) -> None:
+    for keyword in mark.kwargs:
+        if keyword not in allowed:
+            raise InputError(
+                f"there is no keyword {keyword!r}{did_you_mean(keyword, allowed)}; "
+                f"it takes {', '.join(allowed)}"
+            )
+
+
+def _guard(mark: pytest.Mark, params: Mapping[str, object]) -> Need | int | None:
+    if mark.name == "vram":
+        _check_keywords(mark, "gib", "bytes", "oom")
+        return _need(mark, params)
+    if mark.name == "host_memory":
+        _check_keywords(mark, "gib", "bytes")
+        return _need(mark, params)
+    if mark.name == "needs_real_gpu":
+        _check_keywords(mark, "count")
+        counts = [*mark.args, *mark.kwargs.values()] or [1]
+        if len(counts) != 1 or type(counts[0]) is not int or counts[0] < 1:
+            raise InputError("write needs_real_gpu, or needs_real_gpu(count=2) with 1 or more")
+        return counts[0]
+    if mark.args or mark.kwargs:
+        raise InputError(f"it takes no arguments; write @pytest.mark.{mark.name}")
+    return True
+
+
+def _need(mark: pytest.Mark, params: Mapping[str, object]) -> Need | None:
+    forms = f"write {mark.name}('16 GiB'), {mark.name}(gib=16) or {mark.name}(bytes=n)"
+    oom = mark.kwargs.get("oom")
+    if oom not in (None, "fail", "skip"):
+        raise InputError("write oom='skip' or oom='fail'")
+    units = [unit for unit in ("gib", "bytes") if unit in mark.kwargs]
+    given = len(mark.args) + len(units)
+    if given == 0 and oom == "skip":
+        return Need(oom=oom)
+    if given != 1:
+        raise InputError(f"it needs exactly one size; {forms}")
+    if mark.args:
+        (text,) = mark.args
+        if not isinstance(text, str):
+            fault = (
+                "a bare number is ambiguous"
+                if isinstance(text, numbers.Real)
+                else "that is no size"
+            )
+            raise InputError(f"{fault}; {forms}")
+        whole = text.strip().lower() == "all"
+        return Need(None if whole else parse_size(text), whole, oom)
+    amount = mark.kwargs[units[0]]
+    if callable(amount):
+        amount = _call_with_params(amount, params)
+    if amount is None:
+        return None
+    if (
+        isinstance(amount, bool)
+        or not isinstance(amount, numbers.Real)
+        or not 0 <= float(amount) < math.inf
+    ):
+        raise InputError(f"{units[0]} is {amount!r}, not a number of 0 or more; {forms}")
+    # Through float, since NumPy's 32-bit integers would overflow.
+    return Need(math.ceil(float(amount) * (GIB if units[0] == "gib" else 1)), oom=oom)
+
+
+def _call_with_params(function: Callable[..., object], params: Mapping[str, object]) -> object:
+    """Pass the parameters that `function` names, or all of them if it takes **keywords."""
+    wanted: dict[str, object] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            wanted.update(params)
+        elif name in params:
+            wanted[name] = params[name]
+        elif (
+            parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
+        ):
+            raise InputError(
+                f"the function takes {name!r}, which the test is not parametrized with"
+                f"{did_you_mean(name, params)}; its parameters are: {', '.join(params) or 'none'}"
+            )
+    try:
+        return function(**wanted)
+    except Exception as error:
+        raise InputError(f"the function raised {error!r} for {wanted}") from None
+
+
+def _rule(mark: pytest.Mark) -> Rule:
+    xfail = {"strict": True, "run": True, "raises": None} if mark.name == "xfail_hardware" else {}
+    _check_keywords(mark, "reason", *_RANGES, *xfail)
+    for word in mark.args:
+        if not isinstance(word, str):
+            raise InputError("give each name as a string of its own, as in ('gfx1151', 'gfx942')")
+    for keyword, example in zip(
+        ("reason", *_RANGES), ("why", "<12.5", "<7.2", ">=16GiB"), strict=True
+    ):
+        if not isinstance(mark.kwargs.get(keyword), str | None):
+            raise InputError(f"{keyword} must be a string, such as {keyword}={example!r}")
+    for keyword in ("strict", "run"):
+        if not isinstance(mark.kwargs.get(keyword, True), bool):
+            raise InputError(f"write {keyword}=True or {keyword}=False")
+    query = HardwareQuery(mark.args, **{key: mark.kwargs.get(key) for key in _RANGES})
+    options = {key: mark.kwargs.get(key, default) for key, default in xfail.items()}
+    return Rule(mark.name, query, mark.kwargs.get("reason"), options)

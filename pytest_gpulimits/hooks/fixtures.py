@@ -1,0 +1,32 @@
+"""The fixtures: thin wrappers over the exported names.
+
+None requests another, as a project may have fixtures of its own under the same names.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ..launch.current import get_device
+
+if TYPE_CHECKING:
+    from ..arrays.allocation import Arrays
+    from ..launch.device import Device
+
+NAMES = frozenset({"gpu_device", "gpu_arrays"})
+
+
+@pytest.fixture
+def gpu_device() -> "Device":
+    """The GPU, or the host emulator: its facts, `xp`, `kernel()` and `plan()`."""
+    return get_device()
+
+
+@pytest.fixture
+def gpu_arrays() -> Iterator["Arrays"]:
+    """Makes poisoned arrays on the device, and frees them at teardown."""
+    from ..arrays.allocation import Arrays  # Imports NumPy.
+
+    with Arrays(get_device()) as arrays:
+        yield arrays

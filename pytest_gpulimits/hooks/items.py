@@ -1,0 +1,48 @@
+"""What we need to know of a collected test: our marks on it, and whether it uses our fixtures."""
+
+from collections.abc import Iterator, Mapping
+
+import pytest
+
+from . import fixtures
+from .markers import GUARDS
+
+
+def our_marks(item: pytest.Item) -> list[pytest.Mark]:
+    """Nearest first: parameter, function, class, base classes, module."""
+    marks = [mark for mark in item.iter_markers() if mark.name in GUARDS]
+    if len(marks) > 1:
+        order = [id(mark) for mark in _nearest_first(item)]
+        marks.sort(key=lambda mark: order.index(id(mark)))
+    return marks
+
+
+def _nearest_first(item: pytest.Item) -> Iterator[object]:
+    # pytest itself lists a function's marks before its parameter's, and a base class's first.
+    yield from getattr(getattr(item, "callspec", None), "marks", ())
+    for node in reversed(item.listchain()):
+        if isinstance(node, pytest.Class):
+            for cls in node.obj.__mro__:
+                own = vars(cls).get("pytestmark", [])
+                yield from (
+                    getattr(m, "mark", m) for m in (own if isinstance(own, list) else [own])
+                )
+        yield from node.own_markers
+
+
+def parameters(item: pytest.Item) -> Mapping[str, object]:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def uses_our_fixtures(item: pytest.Item) -> bool:
+    """Judged by definition, since many projects have a `gpu_device` of their own."""
+    info = getattr(item, "_fixtureinfo", None)
+    if info is None:
+        return False
+    for name in fixtures.NAMES.intersection(info.names_closure):
+        for definition in reversed(info.name2fixturedefs.get(name, ())):
+            if definition.func.__module__ == fixtures.__name__:
+                return True
+            if name not in definition.argnames:  # It replaces the one before, rather than wrap it.
+                break
+    return False

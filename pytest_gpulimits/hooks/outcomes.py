@@ -1,0 +1,38 @@
+"""Speak about a test in its own name, with nothing that points into the plugin."""
+
+import warnings
+from typing import NoReturn
+
+import pytest
+
+from ..exceptions import GpuLimitsWarning
+
+
+def _location(item: pytest.Item) -> tuple[str, int]:
+    path, line, _ = item.reportinfo()
+    return str(path), (line or 0) + 1
+
+
+def skip(reason: str) -> NoReturn:
+    raise pytest.skip.Exception(reason, _use_item_location=True)
+
+
+def make_skipped(report: pytest.TestReport, item: pytest.Item, reason: str) -> None:
+    report.outcome = "skipped"
+    report.longrepr = (*_location(item), f"Skipped: {reason}")
+    vars(report).pop("wasxfail", None)
+
+
+def make_failed(report: pytest.TestReport, message: str) -> None:
+    """Fail the report, whatever an xfail mark had made of it."""
+    report.outcome = "failed"
+    report.longrepr = message
+    vars(report).pop("wasxfail", None)
+
+
+def advise(item: pytest.Item, message: str) -> None:
+    """Warn at the test's line. An `ignore` filter silences it; an `error` filter just shows it."""
+    try:
+        warnings.warn_explicit(message, GpuLimitsWarning, *_location(item))
+    except GpuLimitsWarning as warning:
+        warnings.showwarning(warning, GpuLimitsWarning, *_location(item))

@@ -1,0 +1,144 @@
+"""The options. Each is a flag, a variable and an ini key, which beat one another in that order."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from ..exceptions import InputError, did_you_mean, nearest
+
+if TYPE_CHECKING:
+    from ..hardware.records import DeviceInfo
+
+_VARIABLE_PREFIX = "GPULIMITS_"
+
+
+@dataclass(frozen=True)
+class Settings:
+    emulate: "DeviceInfo | None" = None
+    memory: int | None = None
+    require: bool = False
+    launch_limits: str | None = None
+
+
+# These import late, as most runs set no option and should not pay for the tables.
+def _emulate(text: str) -> "DeviceInfo":
+    from ..hardware.profiles import profile
+
+    return profile(text)
+
+
+def _size(text: str) -> int:
+    from ..hardware.sizes import parse_size
+
+    return parse_size(text)
+
+
+def _switch(text: str) -> bool:
+    on, off = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+    if text.lower() not in on + off:
+        raise InputError(f"{text!r} is neither on nor off; write 'true' or 'false'")
+    return text.lower() in on
+
+
+def _launch_limits(text: str) -> str:
+    if text.lower() != "rocm":
+        raise InputError(f"{text!r} is no set of launch limits; write 'rocm'")
+    return "rocm"
+
+
+class _Option(NamedTuple):
+    name: str
+    metavar: str | None  # None for a switch.
+    parse: Callable[[str], object]
+    help: str
+
+    @property
+    def key(self) -> str:
+        return f"gpu_{self.name}"
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.key.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return _VARIABLE_PREFIX + self.name.upper()
+
+
+_OPTIONS = (
+    _Option(
+        "emulate", "ARCH", _emulate, "Be this device (gfx942, sm_90, ...), with kernels on the CPU."
+    ),
+    _Option("memory", "SIZE", _size, "Treat the device as no larger than this, such as 16GiB."),
+    _Option("require", None, _switch, "Make a missing GPU an error, not a skip or an emulation."),
+    _Option(
+        "launch_limits", "rocm", _launch_limits, "Hold gpu_device's launches to ROCm's limits."
+    ),
+)
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gpulimits", "GPU limits")
+    for option in _OPTIONS:
+        help_text = f"{option.help} Also {option.variable}."
+        if option.metavar:
+            group.addoption(option.flag, metavar=option.metavar, help=help_text)
+            parser.addini(option.key, option.help)
+        else:
+            group.addoption(option.flag, action="store_const", const="true", help=help_text)
+            parser.addini(option.key, option.help, type="bool", default=False)
+
+
+def read_settings(config: pytest.Config) -> Settings:
+    for complaint in _misspellings(config):
+        raise pytest.UsageError(complaint)
+    values: dict[str, Any] = {}
+    origins = {}
+    for option in _OPTIONS:
+        origins[option.name], text = _given(config, option)
+        if text.strip():
+            try:
+                values[option.name] = option.parse(text.strip())
+            except InputError as error:
+                raise pytest.UsageError(f"{origins[option.name]}: {error}") from None
+    settings = Settings(**values)
+    if settings.require and settings.emulate:
+        raise pytest.UsageError(
+            f"{origins['require']} asks for a real GPU, and {origins['emulate']} for an emulated "
+            "one; drop one of them (GPULIMITS_REQUIRE=0 and --gpu-emulate= override a file)"
+        )
+    return settings
+
+
+def _given(config: pytest.Config, option: _Option) -> tuple[str, str]:
+    """Where the option's value comes from, and its text. An empty flag switches the option off."""
+    if (flag := config.getoption(option.key)) is not None:
+        return option.flag, flag
+    if variable := os.environ.get(option.variable):
+        return option.variable, variable
+    origin = f"{option.key} in {config.inipath or 'the -o options'}"
+    try:
+        return origin, str(config.getini(option.key) or "")
+    except (TypeError, ValueError) as error:
+        form = f"a quoted {option.metavar}" if option.metavar else "true or false"
+        raise pytest.UsageError(f"{origin}: {error}; write {form}") from None
+
+
+def _misspellings(config: pytest.Config) -> Iterator[str]:
+    """A misspelt setting would otherwise leave a CI job green on the wrong hardware."""
+    variables = [option.variable for option in _OPTIONS]
+    for name, value in os.environ.items():
+        if name.startswith(_VARIABLE_PREFIX) and name not in variables:
+            yield (
+                f"{name}={value} is not a setting{did_you_mean(name, variables)}; "
+                f"the variables are {', '.join(variables)}"
+            )
+    # Other gpu_ keys may belong to the project, so only near misses of ours are refused.
+    for key in config._get_unknown_ini_keys():
+        spelling = key.lower().replace("-", "_").replace("gpulimits_", "gpu_")
+        if meant := nearest(spelling, (option.key for option in _OPTIONS), cutoff=0.85):
+            where = config.inipath or "the -o options"
+            yield f"{key} in {where} is not a setting; did you mean {meant}?"

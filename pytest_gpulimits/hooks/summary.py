@@ -1,0 +1,50 @@
+"""Name the device in the header and in the terminal summary."""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from .run import Run, gpu_test_key
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from _pytest.terminal import TerminalReporter
+
+# A report carries its extra attributes from an xdist worker to the controller.
+_ATTRIBUTE = "gpulimits_device"
+
+
+class Summary:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._described: tuple[object, str] | None = None
+        self._label2line: dict[str, str] = {}
+
+    def pytest_report_header(self) -> str | None:
+        if self._run.settings == Settings():
+            return None
+        # The runtime's version depends on what the tests import, so only the summary has it.
+        return f"gpulimits: {self._run.machine.describe(with_runtime=False)}"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "teardown" and gpu_test_key in item.stash:
+            machine = self._run.machine
+            runtime = machine.runtime_version()
+            if self._described is None or self._described[0] != runtime:
+                self._described = runtime, machine.describe(with_runtime=True)
+                setattr(report, _ATTRIBUTE, [machine.device.label, self._described[1]])
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if described := getattr(report, _ATTRIBUTE, None):
+            label, line = described
+            self._label2line[label] = line
+
+    def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
+        for line in self._label2line.values():
+            terminalreporter.write_line(f"gpulimits: {line}")

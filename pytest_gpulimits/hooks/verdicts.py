@@ -1,0 +1,84 @@
+"""Whether a test runs on this machine: pure functions of its demands and the machine's facts."""
+
+from ..hardware.machine import Machine
+from ..hardware.sizes import format_size
+from .demands import Demands, Need, Rule
+
+
+def skip_reason(demands: Demands, machine: Machine, uses_device: bool) -> str | None:
+    """The first that applies of: a hardware rule, no real GPU, no device, too little memory."""
+    for rule in demands.rules:
+        if rule.marker == "skip_hardware" and _matches(rule, demands, machine):
+            return _explain(rule, "matches", machine)
+        if rule.marker == "only_hardware" and not _matches(rule, demands, machine):
+            if lacks_device(demands, machine):
+                return _with_reason(f"{rule.marker}({rule.query}): {machine.absence}", rule)
+            return _explain(rule, "does not match", machine)
+    if demands.needs_real_gpu > machine.gpu_count:
+        wanted = (
+            "a real GPU" if demands.needs_real_gpu == 1 else f"{demands.needs_real_gpu} real GPUs"
+        )
+        count = f"{machine.gpu_count} " if machine.gpu_count else ""
+        return f"needs {wanted}: {machine.absence or f'found {count}{machine.device.label}'}"
+    if (uses_device or demands.vram) and lacks_device(demands, machine):
+        size = (
+            f" with {_format_need(demands.vram.nbytes)}"
+            if demands.vram and demands.vram.nbytes
+            else ""
+        )
+        return f"needs a GPU{size}: {machine.absence} (--gpu-emulate=ARCH runs it on the CPU)"
+    return _memory_shortfall(demands, machine)
+
+
+def expected_failures(demands: Demands, machine: Machine) -> list[tuple[Rule, str]]:
+    """The xfail rules that apply here, nearest first, each with its reason."""
+    return [
+        (rule, _explain(rule, "matches", machine))
+        for rule in demands.rules
+        if rule.marker == "xfail_hardware" and _matches(rule, demands, machine)
+    ]
+
+
+def lacks_device(demands: Demands, machine: Machine) -> bool:
+    return machine.absence is not None and not demands.emulate_without_gpu
+
+
+def _matches(rule: Rule, demands: Demands, machine: Machine) -> bool:
+    if lacks_device(demands, machine):
+        return False
+    return rule.query.matches(machine.device, machine.runtime_version)
+
+
+def _explain(rule: Rule, verb: str, machine: Machine) -> str:
+    evidence = rule.query.evidence(machine.device, machine.runtime_version)
+    return _with_reason(f"{rule.marker}({rule.query}) {verb} {evidence}", rule)
+
+
+def _with_reason(line: str, rule: Rule) -> str:
+    return f"{line}: {' '.join(rule.reason.split())}" if rule.reason else line
+
+
+def _format_need(nbytes: int) -> str:
+    return format_size(nbytes, round_up=True)
+
+
+def _bytes(need: Need | None) -> int:
+    return need.nbytes or 0 if need else 0
+
+
+def _memory_shortfall(demands: Demands, machine: Machine) -> str | None:
+    vram, host = _bytes(demands.vram), _bytes(demands.host_memory)
+    device = machine.device
+    # A device that will not say how much it has gets the benefit of the doubt.
+    if vram and (usable := machine.usable_memory()) is not None and vram > usable:
+        return f"needs {_format_need(vram)} of VRAM, {format_size(usable)} usable on {device.label}"
+    shared = vram if device.integrated or device.emulated else 0
+    if host and host + shared > (room := machine.usable_host_memory()):
+        beside = (
+            f" and {_format_need(shared)} of VRAM, which {device.label} takes from it"
+            if shared
+            else ""
+        )
+        need = f"{_format_need(host)} of host memory{beside}"
+        return f"needs {need}, {format_size(room)} usable on this host"
+    return None

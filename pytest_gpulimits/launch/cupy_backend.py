@@ -1,0 +1,104 @@
+"""Kernels on a real GPU: CuPy drives NVRTC or hipRTC."""
+
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import ArgumentTypeError, KernelError, MissingToolError, is_explained
+from ..hardware.records import DeviceInfo
+from ..hardware.vendors import Vendor
+from ..hardware.versions import cupy_build
+from .backend import SOURCE_NAME, Compiled
+from .planner import Launch
+
+__tracebackhide__ = is_explained
+
+_INSUFFICIENT_DRIVER = 35
+
+
+class CupyBackend:
+    def __init__(self, device: DeviceInfo, vendor: Vendor) -> None:
+        self._device = device
+        self._vendor = vendor
+        extra = vendor.extra(device.driver_version or "")
+        self._install = (
+            f"install pytest-gpulimits with its {extra} extra (pip install '.[{extra}]')"
+        )
+
+    @cached_property
+    def xp(self) -> ModuleType:
+        device, vendor = self._device, self._vendor
+        try:
+            import cupy
+        except ImportError as error:
+            missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+            state = "is not installed" if missing else f"does not import ({_one_line(error)})"
+            raise MissingToolError(
+                f"kernels and NumPy dtypes on {device.label} need CuPy, which {state}; "
+                f"{self._install}, or run on the CPU with --gpu-emulate=host"
+            ) from None
+        built_for, version = cupy_build(cupy)
+        built = f"{built_for.api} {version}"
+        if built_for is not vendor:
+            raise MissingToolError(
+                f"this CuPy is for {built} and cannot use {device.label}; "
+                f"uninstall it and {self._install}"
+            )
+        try:
+            cupy.cuda.runtime.getDeviceCount()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            if error.status != _INSUFFICIENT_DRIVER:
+                raise
+            raise MissingToolError(
+                f"the driver supports {vendor.api} {device.driver_version}, too old for this CuPy, "
+                f"which is for {built}; update the driver, or uninstall CuPy and {self._install}"
+            ) from None
+        module: ModuleType = cupy
+        return module
+
+    def compile(self, source: str, name: str) -> Compiled:
+        cupy = self.xp
+        for program in self._vendor.compiler_programs:
+            if shutil.which(program) is None:
+                raise MissingToolError(f"CuPy needs {program} to compile kernels; put it on PATH")
+        module = cupy.RawModule(
+            code=f'#line 1 "{SOURCE_NAME}"\n{source}',
+            options=self._vendor.compiler_options,
+            name_expressions=[name],
+        )
+        try:
+            function = module.get_function(name)
+        except cupy.cuda.compiler.CompileException as error:
+            raise KernelError(str(error)) from None
+        except RuntimeError as error:
+            if not any(
+                part in str(error).lower() for part in ("libnvrtc", "cuda headers", "rocm root")
+            ):
+                raise
+            raise MissingToolError(
+                f"CuPy cannot compile kernels ({_one_line(error)}); {self._install}"
+            ) from None
+
+        def run(launch: Launch, args: Sequence[object], shared_mem: int) -> None:
+            function(
+                tuple(launch.grid), launch.block, tuple(map(_for_cupy, args)), shared_mem=shared_mem
+            )
+
+        return run
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).replace("=", "").split())[:300]
+
+
+def _for_cupy(argument: Any) -> object:
+    """CuPy takes no torch tensors, but a pointer is passed as any other eight bytes are."""
+    if not hasattr(argument, "data_ptr"):
+        return argument
+    if not argument.is_cuda:
+        raise ArgumentTypeError(f"a tensor on {argument.device} cannot be given to a GPU kernel")
+    return np.uintp(argument.data_ptr())

@@ -1,0 +1,136 @@
+"""The device as a test uses it: its facts, its array module, its kernels and its raw memory."""
+
+import operator
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Protocol
+
+from ..exceptions import AllocationError, ArgumentTypeError, InputError, KernelError, is_explained
+from ..hardware.machine import Machine
+from ..hardware.records import DeviceError
+from ..hardware.runtime import Runtime
+from ..hardware.sizes import format_size
+from ..hardware.vendors import VENDORS
+from . import planner
+from .backend import Backend, Compiled
+from .cupy_backend import CupyBackend
+from .diagnostics import relocate
+from .emulator.backend import EmulatorBackend
+from .planner import CapPolicy, Extent, Launch
+
+__tracebackhide__ = is_explained
+
+
+class Kernel(Protocol):
+    def __call__(
+        self, grid: Extent, block: Extent, args: Sequence[object], *, shared_mem: int = 0
+    ) -> None: ...
+
+
+class RawAllocation:
+    """Memory at `ptr`, until `free()` is called or the last reference to this object goes."""
+
+    def __init__(self, runtime: Runtime, ptr: int) -> None:
+        self.ptr = ptr
+        self.free = weakref.finalize(self, runtime.free, ptr)
+
+
+class Device:
+    """A GPU, or the host emulator standing in for one. Get it from `get_device()`."""
+
+    def __init__(self, machine: Machine) -> None:
+        info = machine.device
+        self.arch = info.arch
+        self.name = info.name
+        self.vendor = info.vendor
+        self.wave_size = info.wave_size
+        self.total_memory = info.total_memory
+        self.integrated = info.integrated
+        self.emulated = info.emulated
+        self._machine = machine
+        self._backend: Backend = (
+            EmulatorBackend(info.wave_size)
+            if info.emulated or info.vendor is None
+            else CupyBackend(info, VENDORS[info.vendor])
+        )
+        self._compiled: dict[tuple[str, str], Compiled] = {}
+        self._recordings: list[tuple[list[Launch], int | None]] = []
+
+    def __repr__(self) -> str:
+        return f"<Device: {self._machine.device.label}>"
+
+    @property
+    def xp(self) -> ModuleType:
+        """CuPy, or NumPy on the emulator."""
+        return self._backend.xp
+
+    def kernel(self, source: str, name: str) -> Kernel:
+        """Compile `name`, which may be a template's instance, to be called like cupy.RawKernel."""
+        if not isinstance(source, str) or not isinstance(name, str):
+            raise ArgumentTypeError(
+                "kernel() takes the source's text and the kernel's name, as strings"
+            )
+        if (source, name) not in self._compiled:
+            try:
+                self._compiled[source, name] = self._backend.compile(source, name)
+            except KernelError as error:
+                message = relocate(str(error).strip(), source)
+                raise KernelError(f"{name} does not compile:\n{message}") from None
+        compiled = self._compiled[source, name]
+
+        def call(
+            grid: Extent, block: Extent, args: Sequence[object], *, shared_mem: int = 0
+        ) -> None:
+            if not isinstance(args, tuple | list):
+                raise ArgumentTypeError(f"give the arguments of {name} as a tuple, such as (x,)")
+            launch = planner.as_launch(grid, block)
+            planner.check(launch, self._machine.device)
+            for launches, _ in self._recordings:
+                launches.append(launch)
+            compiled(launch, args, shared_mem)
+
+        return call
+
+    def plan(
+        self,
+        grid: Extent,
+        block: Extent,
+        policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+        strides: str = "x",
+    ) -> Launch:
+        """A legal launch for a kernel that can stride over the axes in `strides`."""
+        cap = min((cap for _, cap in self._recordings if cap is not None), default=None)
+        return planner.plan(
+            planner.as_launch(grid, block), self._machine.device, policy, strides, cap
+        )
+
+    @contextmanager
+    def recording(self, max_blocks: int | None = None) -> Iterator[list[Launch]]:
+        """List the launches made inside. `max_blocks` caps the planner, to force striding."""
+        if max_blocks is not None and max_blocks < 1:
+            raise InputError(f"max_blocks is {max_blocks!r}; give 1 or more, or None for no cap")
+        launches: list[Launch] = []
+        self._recordings.append((launches, max_blocks))
+        try:
+            yield launches
+        finally:
+            self._recordings.pop()
+
+    def raw_alloc(self, nbytes: int) -> RawAllocation:
+        """The runtime's own malloc. A failure raises MemoryError and leaves the last error set."""
+        nbytes = operator.index(nbytes)
+        if not 0 <= nbytes < 2**64:
+            raise InputError(f"cannot allocate {nbytes} bytes; give a number from 0 to 2^64 - 1")
+        runtime = self._machine.runtime()
+        result = runtime.malloc(nbytes)
+        if isinstance(result, DeviceError):
+            label = self._machine.device.label
+            raise AllocationError(f"{label} refused {format_size(nbytes, round_up=True)}: {result}")
+        return RawAllocation(runtime, result)
+
+    def peek_last_error(self) -> int:
+        """The code of this thread's last error, or 0. It stays set."""
+        error = self._machine.peek_last_error()
+        return error.code if error else 0

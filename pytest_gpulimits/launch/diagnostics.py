@@ -1,0 +1,24 @@
+"""Point a compiler's message at the file and line where the user wrote the kernel."""
+
+import inspect
+import linecache
+import re
+
+from .backend import SOURCE_NAME
+
+
+def relocate(message: str, source: str) -> str:
+    """Where `source` is a string literal in a calling module, use that module's line numbers."""
+    for caller in inspect.stack(context=0):
+        text = "".join(linecache.getlines(caller.filename))
+        if source.strip() and source in text:
+            break
+    else:
+        return message
+    above = text.count("\n", 0, text.index(source))
+    # GCC and Clang write kernel.cu:3, and NVRTC writes kernel.cu(3).
+    return re.sub(
+        rf"(?<![\w/])(?:\./)?{re.escape(SOURCE_NAME)}(?::(\d+)|\((\d+)\))",
+        lambda match: f"{caller.filename}:{above + int(match[1] or match[2])}",
+        message,
+    )

@@ -1,0 +1,89 @@
+"""Build shared libraries with the system's C++ compiler, and keep them between runs."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from ...exceptions import KernelError, MissingToolError, is_explained
+
+__tracebackhide__ = is_explained
+
+# Signed overflow always wraps, so a 32-bit offset cannot be rescued by the optimiser.
+_OPTIONS = ("-std=c++17", "-O2", "-fwrapv", "-fno-strict-aliasing", "-fPIC", "-shared")
+
+
+def _find_compiler() -> list[str]:
+    if sys.platform == "win32":
+        raise MissingToolError("the host emulator does not run on Windows; use WSL, or a GPU")
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    for program, *options in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
+        if path := shutil.which(program):
+            return [str(Path(path).absolute()), *options]
+    looked = f"CXX names {chosen[0]!r}, which was not found" if chosen else "none is on PATH"
+    raise MissingToolError(
+        f"the host emulator needs a C++17 compiler, and {looked}; "
+        "install g++ or clang++, or set CXX to one"
+    )
+
+
+@cache
+def own_sources() -> dict[str, str]:
+    """The emulator's C++ files, by name."""
+    files = sorted(
+        path for path in Path(__file__).parent.iterdir() if path.suffix in (".h", ".cpp")
+    )
+    return {path.name: path.read_text(encoding="utf-8") for path in files}
+
+
+def _cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pytest-gpulimits")
+
+
+def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes.CDLL:
+    """Compile `main`, one of `files`, and load the result."""
+    command = [*_find_compiler(), *_OPTIONS, *options, main]
+    compiler = Path(command[0]).stat()
+    key = repr((command, files, compiler.st_size, compiler.st_mtime_ns, platform.machine()))
+    name = hashlib.sha256(key.encode()).hexdigest()[:32] + ".so"
+    with suppress(OSError, RuntimeError):  # Not built yet, damaged, or there is no home directory.
+        return ctypes.CDLL(str(_cache_directory() / name))
+    with tempfile.TemporaryDirectory(prefix="gpulimits-") as directory:
+        for relative, text in files.items():
+            Path(directory, relative).parent.mkdir(exist_ok=True)
+            Path(directory, relative).write_text(text, encoding="utf-8")
+        compiled = subprocess.run(
+            [*command, "-o", name],
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if compiled.returncode:
+            raise KernelError(compiled.stderr or f"{command[0]} gave status {compiled.returncode}")
+        built = Path(directory, name)
+        with suppress(OSError, RuntimeError):  # A cache that cannot be written only costs time.
+            return ctypes.CDLL(str(_keep(built)))
+        try:
+            return ctypes.CDLL(str(built))
+        except OSError as error:
+            raise KernelError(str(error).removeprefix(f"{built}: ")) from None
+
+
+def _keep(built: Path) -> Path:
+    """Copy into the cache whole or not at all, as other processes may be loading the same name."""
+    directory = _cache_directory()
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=directory) as staging:
+        return Path(shutil.copy(built, staging)).replace(directory / built.name)

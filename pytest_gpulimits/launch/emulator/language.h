@@ -1,0 +1,160 @@
+// CUDA's keywords, built-in variables, barriers, wave intrinsics and atomics, on the host.
+// No standard header is included: each would add more to a compile than the kernel takes.
+#pragma once
+
+#include "abi.h"
+
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __noinline__ __attribute__((noinline))
+#define __launch_bounds__(...)
+#define __align__(n) __attribute__((aligned(n)))
+#define __shared__ thread_local  // A block's threads all run on one OS thread.
+
+using size_t = __SIZE_TYPE__;
+using ptrdiff_t = __PTRDIFF_TYPE__;
+extern "C" int printf(const char*, ...);
+
+#define EMULATOR_VECTORS(T, name)                                                            \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                                         \
+  struct name##3 { T x, y, z; };                                                             \
+  struct alignas(sizeof(T) < 8 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };              \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; }                                 \
+  inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }                         \
+  inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+EMULATOR_VECTORS(int, int)
+EMULATOR_VECTORS(unsigned, uint)
+EMULATOR_VECTORS(long long, longlong)
+EMULATOR_VECTORS(float, float)
+EMULATOR_VECTORS(double, double)
+using dim3 = uint3;
+
+// 32 bits wide, as on a GPU: blockIdx.x * blockDim.x wraps here too.
+static thread_local uint3 threadIdx, blockIdx, blockDim, gridDim;
+static thread_local int warpSize;
+
+namespace emulator {
+
+static thread_local Block* block;
+alignas(16) static thread_local char dynamic_shared[EMULATOR_DYNAMIC_SHARED_BYTES];
+
+template <class T> struct Same { using Type = T; };
+template <class T> using Exactly = typename Same<T>::Type;  // Takes no part in deduction.
+
+template <class To, class From> inline To bits(From from) {
+  To to{};
+  __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return to;
+}
+
+static inline unsigned thread() {
+  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
+static inline int lane() { return thread() & (warpSize - 1); }
+
+// Other threads of the block run during these two, and each leaves its own threadIdx behind.
+static inline unsigned barrier(bool vote) {
+  const uint3 me = threadIdx;
+  const unsigned votes = block->barrier(thread(), vote);
+  threadIdx = me;
+  return votes;
+}
+static inline Meeting meet(u64 mask, u64 value, int source_lane = 0) {
+  const uint3 me = threadIdx;
+  const Meeting meeting = block->meet(thread(), mask, value, source_lane);
+  threadIdx = me;
+  return meeting;
+}
+
+// A lane keeps its own value where `source` lies outside its group of `width` lanes.
+template <class T> static inline T shuffle(u64 mask, T value, long long source, int width) {
+  static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
+  if (width < 1 || width > warpSize || width & (width - 1))
+    block->fail(thread(), "a shuffle's width must be a power of two, at most warpSize");
+  const int first = lane() & -width;
+  const bool inside = first <= source && source < first + width;
+  return bits<T>(meet(mask, bits<u64>(value), inside ? source : lane()).value);
+}
+
+template <class T, class Change> inline T update(T* address, Change change) {
+  T old, changed;
+  __atomic_load(address, &old, __ATOMIC_RELAXED);
+  do changed = change(old);
+  while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return old;
+}
+
+template <class...> constexpr bool covered = false;
+
+}  // namespace emulator
+
+static inline void __syncthreads() { emulator::barrier(false); }
+static inline int __syncthreads_count(int vote) { return emulator::barrier(vote); }
+static inline int __syncthreads_or(int vote) { return emulator::barrier(vote) != 0; }
+static inline int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
+inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
+inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+[[noreturn]] static inline void __trap() { emulator::block->fail(emulator::thread(), "__trap()"); }
+#define assert(condition) \
+  ((condition) ? void() : emulator::block->fail(emulator::thread(), "assert(" #condition ") failed"))
+
+// Masks are 64 bits wide, as HIP's are.
+static inline void __syncwarp(emulator::u64 mask = ~0ull) { emulator::meet(mask, 0); }
+static inline emulator::u64 __ballot_sync(emulator::u64 mask, int vote) {
+  return emulator::meet(mask, vote != 0).ballot;
+}
+static inline int __any_sync(emulator::u64 mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+static inline int __all_sync(emulator::u64 mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
+template <class T> static T __shfl_sync(emulator::u64 mask, T value, int source, int width = warpSize) {
+  return emulator::shuffle(mask, value, (emulator::lane() & -width) + (source & (width - 1)), width);
+}
+template <class T> static T __shfl_up_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+  return emulator::shuffle(mask, value, emulator::lane() - (long long)by, width);
+}
+template <class T> static T __shfl_down_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+  return emulator::shuffle(mask, value, emulator::lane() + (long long)by, width);
+}
+template <class T> static T __shfl_xor_sync(emulator::u64 mask, T value, int flip, int width = warpSize) {
+  // Alone among the shuffles, this one may read from an earlier group.
+  const int source = emulator::lane() ^ flip;
+  return emulator::shuffle(mask, value, source, source < emulator::lane() ? warpSize : width);
+}
+
+// These depend on which lanes happen to be converged, and the emulator has no such notion.
+#define EMULATOR_REFUSE(name)                                                              \
+  template <class... A> emulator::u64 name(A...) {                                         \
+    static_assert(emulator::covered<A...>, "the host emulator does not cover " #name       \
+                  ": use the _sync intrinsics with an explicit mask, or needs_real_gpu");  \
+    return 0;                                                                              \
+  }
+EMULATOR_REFUSE(__activemask)
+EMULATOR_REFUSE(__ballot)
+EMULATOR_REFUSE(__any)
+EMULATOR_REFUSE(__all)
+EMULATOR_REFUSE(__shfl)
+EMULATOR_REFUSE(__shfl_up)
+EMULATOR_REFUSE(__shfl_down)
+EMULATOR_REFUSE(__shfl_xor)
+
+#define EMULATOR_ATOMIC(name, result)                                    \
+  template <class T> inline T name(T* address, emulator::Exactly<T> v) { \
+    return emulator::update(address, [v](T old) -> T { return result; }); \
+  }
+EMULATOR_ATOMIC(atomicAdd, old + v)
+EMULATOR_ATOMIC(atomicSub, old - v)
+EMULATOR_ATOMIC(atomicExch, v)
+EMULATOR_ATOMIC(atomicMin, v < old ? v : old)
+EMULATOR_ATOMIC(atomicMax, v > old ? v : old)
+EMULATOR_ATOMIC(atomicAnd, old & v)
+EMULATOR_ATOMIC(atomicOr, old | v)
+EMULATOR_ATOMIC(atomicXor, old ^ v)
+EMULATOR_ATOMIC(atomicInc, old >= v ? 0 : old + 1)
+EMULATOR_ATOMIC(atomicDec, old == 0 || old > v ? v : old - 1)
+template <class T> inline T atomicCAS(T* address, emulator::Exactly<T> expected, emulator::Exactly<T> v) {
+  return emulator::update(address, [=](T old) { return old == expected ? v : old; });
+}
+
+template <class T> inline T __ldg(const T* address) { return *address; }

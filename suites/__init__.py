@@ -1,0 +1,1 @@
+"""Regression suites for the bundled kernels: `pytest --pyargs gpulimits_suites`."""

@@ -1,0 +1,31 @@
+"""What every test of the plugin starts from: no GPU, no settings, and a compile cache of its own."""
+
+import os
+
+# An in-process pytester run unloads what it imported, and NumPy cannot be loaded twice.
+import numpy  # noqa: F401
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _compile_cache(tmp_path_factory):
+    root = tmp_path_factory.getbasetemp()
+    shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _plain_machine(request, monkeypatch):
+    """Only a test marked needs_real_gpu lets its child runs see one."""
+    for name in list(os.environ):
+        if name.startswith("GPULIMITS_"):
+            monkeypatch.delenv(name)
+    if not request.node.get_closest_marker("needs_real_gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")
