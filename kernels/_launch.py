@@ -1,0 +1,87 @@
+"""Plan a kernel's launch, pick the variant that suits the plan, and run it."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pytest_gpulimits import CapPolicy, Device, Launch
+
+from ._checks import Array
+
+_DTYPE2C = {
+    "float16": "__half",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "int64": "long long",
+}
+
+
+def c_type(array: Array) -> str:
+    return _DTYPE2C[array.dtype.name]
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    return -(-items // per_block)
+
+
+def _read(name: str) -> str:
+    """A file, with our own headers pasted in: the run-time compilers are given one text."""
+    lines = [f'#line 1 "{name}"']
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    for number, line in enumerate(text.splitlines(), 1):
+        header = re.fullmatch(r'#include "(\w+\.cuh)"', line)
+        lines += [_read(header[1]), f'#line {number + 1} "{name}"'] if header else [line]
+    return "\n".join(lines)
+
+
+@cache
+def source(operator: str) -> str:
+    return f"{_read('common.cuh')}\n{_read(f'{operator}.cu')}\n"
+
+
+def _walk(planned: Launch, args: Sequence[object]) -> str:
+    if planned.clamped:
+        return "Strided"
+    # A counter may pass the end of an array by one block before its loop stops.
+    reach = max(getattr(argument, "size", 0) for argument in args) + math.prod(planned.block)
+    threads = planned.grid[0] * planned.block[0]
+    return "Straight<unsigned>" if max(reach, threads) < 2**32 else "Straight<i64>"
+
+
+def launch(
+    device: Device,
+    kernel: str,
+    types: Sequence[str],
+    args: Sequence[object],
+    *,
+    grid: int | tuple[int, ...],
+    block: int | tuple[int, ...],
+    policy: CapPolicy,
+    strides: str = "x",
+) -> None:
+    """Run `kernel`, given as `operator.function`. Python's integers are passed as 64 bits."""
+    if not np.all(grid):
+        return
+    operator, function = kernel.split(".")
+    planned = device.plan(grid, block, policy, strides)
+    name = f"{function}<{', '.join([_walk(planned, args), *types])}>"
+    device.kernel(source(operator), name)(planned.grid, planned.block, args)
+
+
+def launch_each(
+    device: Device,
+    kernel: str,
+    types: Sequence[str],
+    items: int,
+    *args: object,
+    block: int,
+    policy: CapPolicy,
+) -> None:
+    """Run a kernel that takes `items` and then `args`, with a thread for each item."""
+    grid = blocks_for(items, block)
+    launch(device, kernel, types, (items, *args), grid=grid, block=block, policy=policy)

@@ -1,0 +1,26 @@
+"""A sparse vector's multiple, added to a dense vector's."""
+
+from pytest_gpulimits import CapPolicy, Device
+
+from ._checks import Array, check_sparse_vector
+from ._launch import c_type, launch_each
+from .scale import scale
+
+
+def axpby(
+    device: Device,
+    val: Array,
+    ind: Array,
+    y: Array,
+    *,
+    alpha: float,
+    beta: float,
+    base: int = 0,
+    policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+) -> None:
+    """y = beta * y, then y[ind[k] - base] += alpha * val[k]. No index may repeat."""
+    check_sparse_vector(device, val, ind, y, base)
+    args = val.dtype.type(alpha), val, ind, ind.dtype.type(base), y
+    types = c_type(val), c_type(ind)
+    scale(device, y, beta, policy)
+    launch_each(device, "axpby.axpyi", types, val.size, *args, block=256, policy=policy)

@@ -1,0 +1,37 @@
+"""A sparse matrix in ELL form, times a vector."""
+
+from pytest_gpulimits import CapPolicy, Device
+
+from ._checks import INTEGERS, REALS, Array, check_array, check_product
+from ._launch import c_type, launch_each
+from .scale import scale
+
+
+def spmv_ell(
+    device: Device,
+    val: Array,
+    col: Array,
+    x: Array,
+    y: Array,
+    *,
+    alpha: float = 1,
+    beta: float = 0,
+    transpose: bool = False,
+    base: int = 0,
+    policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+) -> None:
+    """y = alpha * op(A) x + beta * y. `val` and `col` are (width, rows); column -1 is padding."""
+    check_array(device, "val", val, [None, None], REALS)
+    check_array(device, "col", col, val.shape, INTEGERS)
+    check_product(device, val, x, y, base)
+    width, m = val.shape
+    check_array(device, *(("x", x) if transpose else ("y", y)), [m], REALS)
+    args = width, val.dtype.type(alpha), val, col, col.dtype.type(base), x, y
+    types = c_type(val), c_type(col)
+    if transpose:
+        scale(device, y, beta, policy)
+        kernel = "spmv_ell.spmv_ell_transposed"
+        launch_each(device, kernel, types, m if width else 0, *args, block=1024, policy=policy)
+    else:
+        kernel = "spmv_ell.spmv_ell"
+        launch_each(device, kernel, types, m, *args, y.dtype.type(beta), block=512, policy=policy)
