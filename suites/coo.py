@@ -1,0 +1,54 @@
+"""The matrices of the two COO operators, which differ only in how they store their indices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .large import Input, Large, Shapes
+from .patterns import Array, E
+from .small import Small
+from .sparse import COLUMNS, ROWS
+
+# The large matrix is a band: entry k lies in row k // 64, at k % 64 right of the diagonal.
+BAND = 64
+_ROWS = E // BAND
+_COLUMNS = _ROWS + BAND - 1
+
+
+def small_entries(small: Small, dtype: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Values, rows and columns: unsorted, some repeated, and no row or column without one."""
+    row, col = (small.rng.permutation(np.arange(4 * ROWS) % size) for size in (ROWS, COLUMNS))
+    row, col = np.append(row, row[:9]), np.append(col, col[:9])
+    return small.uniform(row.size, dtype), row, col
+
+
+def band_shapes(transpose: bool) -> Shapes:
+    """All but the indices."""
+    y_size, x_size = (_COLUMNS, _ROWS) if transpose else (_ROWS, _COLUMNS)
+    return {"val": ((E,), "float32"), "x": ((x_size,), "float32"), "y": ((y_size,), "float32")}
+
+
+def band_row(k: Array) -> Array:
+    return k // BAND
+
+
+def band_col(k: Array) -> Array:
+    return k // BAND + k % BAND
+
+
+def band_x(big: Large) -> Input:
+    """64 * 8191 * 31 < 2^24, so that every sum is exact in float32, in any order."""
+    return big.input("x", lambda j: 1 + j % 31)
+
+
+def check_band_product(big: Large, y: Array, val: Input, x: Input, transpose: bool) -> None:
+    """y = 2 op(A) x."""
+
+    def term(j: Array, slot: int) -> Array:
+        if not transpose:
+            return val.at(j * BAND + slot) * x.at(j + slot)
+        row = (j - slot).clip(0, _ROWS - 1)
+        return val.at(row * BAND + slot) * x.at(row) * (row == j - slot)
+
+    big.check(y, lambda j: 2 * sum(term(j, slot) for slot in range(BAND)))

@@ -1,0 +1,72 @@
+"""The inputs that the sparse operators' cases have in common."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+from pytest_gpulimits import assert_close
+
+from .large import Input, Large, Shapes
+from .patterns import Array, E, swapped_pairs, u
+from .small import Small, all_nan
+
+# Over 3 blocks of 1024 threads each, and no multiple of any block.
+NNZ, SIZE = 3301, 5003
+ROWS, COLUMNS = 3301, 3209
+
+both_ways = pytest.mark.parametrize("transpose", [False, True], ids=["plain", "transposed"])
+
+
+class SmallVector(NamedTuple):
+    val: NDArray[Any]
+    ind: NDArray[Any]  # From 0, whatever the base.
+    on_device: tuple[Array, Array]
+
+
+def small_vector(small: Small, dtype: str, index_dtype: str, base: int) -> SmallVector:
+    val, ind = small.uniform(NNZ, dtype), small.rng.permutation(SIZE)[:NNZ]
+    return SmallVector(val, ind, (small.put(val, dtype), small.put(ind + base, index_dtype)))
+
+
+def vector_shapes(size: int = E, index_dtype: str = "int64", **_: object) -> Shapes:
+    return {"val": ((size,), "float32"), "ind": ((size,), index_dtype), "y": ((size,), "float32")}
+
+
+def large_vector(big: Large, size: int = E) -> tuple[Input, Input]:
+    """Values and indices, with nnz = size. The indices are their own inverse."""
+    return big.input("val", u), big.input("ind", swapped_pairs(size))
+
+
+class SmallMatrix(NamedTuple):
+    """A matrix's entries for the reference, and its product on the device."""
+
+    val: NDArray[Any]
+    row: NDArray[Any]
+    col: NDArray[Any]
+    multiply: Callable[..., None]  # Takes x, y and the product's keywords.
+
+
+def check_product(
+    small: Small, matrix: SmallMatrix, dtype: str, transpose: bool, beta: float
+) -> None:
+    """Against the float64 reference. With beta = 0, y starts as NaN."""
+    outputs, inputs = (matrix.col, matrix.row) if transpose else (matrix.row, matrix.col)
+    y_size, x_size = (COLUMNS, ROWS) if transpose else (ROWS, COLUMNS)
+    x, old = small.uniform(x_size, dtype), small.uniform(y_size, dtype)
+    y = small.put(old, dtype) if beta else small.poisoned(y_size, dtype)
+    matrix.multiply(small.put(x, dtype), y, alpha=1.5, beta=beta, transpose=transpose)
+    expected = 1.5 * np.bincount(outputs, matrix.val * x[inputs], y_size) + beta * old
+    assert expected.all()
+    assert_close(y, expected)
+    small.assert_variant_ran()
+
+
+def check_nan_is_carried(small: Small, matrix: SmallMatrix, transpose: bool) -> None:
+    """The control of the beta = 0 case: with any other beta, the poison does show."""
+    y_size, x_size = (COLUMNS, ROWS) if transpose else (ROWS, COLUMNS)
+    y = small.poisoned(y_size, "float32")
+    matrix.multiply(small.put(np.ones(x_size), "float32"), y, beta=0.5, transpose=transpose)
+    assert all_nan(y)

@@ -1,0 +1,52 @@
+"""y = beta * y, then y[ind[k]] += alpha * val[k]."""
+
+import pytest
+
+from gpulimits_kernels import axpby
+from pytest_gpulimits import assert_close
+
+from .large import assert_thread_each, large
+from .patterns import E, v
+from .small import all_nan, every_sparse_type
+from .sparse import SIZE, large_vector, small_vector, vector_shapes
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+@pytest.mark.quick
+@every_sparse_type
+@pytest.mark.parametrize("beta", [3, 1])
+def test_matches_reference(small, dtype, index_dtype, base, beta):
+    x, old = small_vector(small, dtype, index_dtype, base), small.uniform(SIZE, dtype)
+    y = small.put(old, dtype)
+    axpby(small.device, *x.on_device, y, alpha=1.5, beta=beta, base=base)
+    expected = beta * old
+    expected[x.ind] += 1.5 * x.val
+    assert_close(y, expected)
+    small.assert_variant_ran()
+
+
+@pytest.mark.quick
+def test_beta_zero_never_reads_the_output(small):
+    x, y = small_vector(small, "float32", "int32", 0), small.poisoned(SIZE, "float32")
+    axpby(small.device, *x.on_device, y, alpha=1.5, beta=0)
+    assert_close(y[x.on_device[1]], 1.5 * x.val)
+    assert int((y == 0).sum()) == SIZE - x.val.size
+
+
+@pytest.mark.quick
+def test_other_betas_carry_nan_through(small):
+    x, y = small_vector(small, "float32", "int32", 0), small.poisoned(SIZE, "float32")
+    axpby(small.device, *x.on_device, y, alpha=1.5, beta=0.5)
+    assert all_nan(y)
+
+
+@large(vector_shapes, extra=True)
+def test_past_2_32_threads(big):
+    (val, ind), y = large_vector(big), big.input("y", v)
+    with big.running() as launches:
+        axpby(big.device, val.array, ind.array, y.array, alpha=2, beta=3)
+    big.check(y.array, lambda j: 3 * y.at(j) + 2 * val.at(ind.at(j)))
+    scale, axpyi = launches
+    assert_thread_each(big.device, scale, E, block=256)
+    assert_thread_each(big.device, axpyi, E, block=256)

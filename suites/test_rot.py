@@ -1,0 +1,51 @@
+"""(val[k], y[ind[k]]) = (c * val + s * y, c * y - s * val)."""
+
+import pytest
+
+from gpulimits_kernels import rot
+from pytest_gpulimits import CapPolicy, assert_close
+
+from .large import assert_thread_each, large
+from .patterns import E, v
+from .small import every_sparse_type
+from .sparse import SIZE, large_vector, small_vector, vector_shapes
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+INT32_MAX = 2**31 - 1
+
+
+@pytest.mark.quick
+@every_sparse_type
+def test_matches_reference(small, dtype, index_dtype, base):
+    x, old = small_vector(small, dtype, index_dtype, base), small.uniform(SIZE, dtype, 4, 5)
+    y = small.put(old, dtype)
+    rot(small.device, *x.on_device, y, c=0.8, s=0.6, base=base)
+    expected = old.copy()
+    expected[x.ind] = 0.8 * old[x.ind] - 0.6 * x.val
+    assert_close(x.on_device[0], 0.8 * x.val + 0.6 * old[x.ind])
+    assert_close(y, expected)
+    small.assert_variant_ran()
+
+
+def rotate_and_check(big, size, policy):
+    # y lies above every value of val, so that no result is zero. All of them are exact.
+    (val, ind), y = large_vector(big, size), big.input("y", lambda j: 8192 + v(j))
+    with big.running() as launches:
+        rot(big.device, val.array, ind.array, y.array, c=0.75, s=0.5, policy=policy)
+    big.check(val.array, lambda k: 0.75 * val.at(k) + 0.5 * y.at(ind.at(k)))
+    big.check(y.array, lambda j: 0.75 * y.at(j) - 0.5 * val.at(ind.at(j)))
+    return launches
+
+
+@large(vector_shapes, extra=True)
+def test_past_2_32_threads(big):
+    launches = rotate_and_check(big, E, CapPolicy.OVERFLOW_ONLY)
+    assert_thread_each(big.device, *launches, E, block=512)
+
+
+@large(lambda **_: vector_shapes(INT32_MAX, "int32"), extra=True)
+def test_stride_counter_passes_2_31(big):
+    """A counter of the index's type overflows on its last step, though nnz fits."""
+    (launch,) = rotate_and_check(big, INT32_MAX, CapPolicy.ALWAYS)
+    assert launch.clamped

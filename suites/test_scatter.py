@@ -1,0 +1,32 @@
+"""y[ind[k]] = val[k]."""
+
+import pytest
+
+from gpulimits_kernels import scatter
+from pytest_gpulimits import assert_close
+
+from .large import assert_thread_each, large
+from .patterns import E
+from .small import every_sparse_type
+from .sparse import SIZE, large_vector, small_vector, vector_shapes
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+@pytest.mark.quick
+@every_sparse_type
+def test_matches_reference(small, dtype, index_dtype, base):
+    x, y = small_vector(small, dtype, index_dtype, base), small.poisoned(SIZE, dtype)
+    scatter(small.device, *x.on_device, y, base=base)
+    assert_close(y[small.put(x.ind, "int64")], x.val, rtol=0)
+    assert int((y != y).sum()) == SIZE - x.val.size, "it wrote outside the indices"
+    small.assert_variant_ran()
+
+
+@large(vector_shapes, extra=True)
+def test_past_2_32_threads(big):
+    (val, ind), y = large_vector(big), big.output("y")
+    with big.running() as launches:
+        scatter(big.device, val.array, ind.array, y)
+    big.check(y, lambda j: val.at(ind.at(j)))
+    assert_thread_each(big.device, *launches, E, block=512)

@@ -1,0 +1,146 @@
+"""y = alpha * f(x) + beta * y, and dx = alpha * f'(y, dy) + beta * dx."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import softmax_backward, softmax_forward
+from pytest_gpulimits import assert_close
+
+from .large import large
+from .patterns import U_PERIOD, u
+from .small import all_nan
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+ALGORITHMS = ["FAST", "ACCURATE", "LOG"]
+SIDE = 1024  # Of the large cases' images, which have 2^30 elements.
+
+both_directions = pytest.mark.parametrize("direction", ["forward", "backward"])
+every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+both_modes = pytest.mark.parametrize("mode", ["CHANNEL", "INSTANCE"])
+
+
+def forward_reference(x, algorithm, axes):
+    shifted = x - x.max(axes, keepdims=True)
+    log = shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
+    return log if algorithm == "LOG" else np.exp(log)
+
+
+def backward_reference(y, dy, algorithm, axes):
+    if algorithm == "LOG":
+        return dy - np.exp(y) * dy.sum(axes, keepdims=True)
+    return y * (dy - (dy * y).sum(axes, keepdims=True))
+
+
+def prepare(small, direction, shape, dtype, algorithm, mode, layout="NCHW", offset=0):
+    """The operator, with all but its output given, and its float64 result."""
+    axes = (1, 2, 3) if mode == "INSTANCE" else layout.index("C")
+    options = {"algorithm": algorithm, "mode": mode, "layout": layout}
+    x = small.uniform(shape, dtype, offset - 2, offset + 2)
+    y = forward_reference(x, algorithm, axes)
+    if direction == "forward":
+        return partial(softmax_forward, small.device, small.put(x, dtype), **options), y
+    y, dy = y.astype(dtype).astype(np.float64), small.uniform(shape, dtype, -2, 2)
+    inputs = small.put(y, dtype), small.put(dy, dtype)
+    dx = backward_reference(y, dy, algorithm, axes)
+    return partial(softmax_backward, small.device, *inputs, **options), dx
+
+
+def check(out, expected):
+    # Differences cancel, so a small result carries the float32 rounding of a large one.
+    atol = 1e-6 * abs(expected).max() + float(np.finfo(out.dtype).smallest_subnormal)
+    assert_close(out, expected, atol=atol)
+
+
+@pytest.mark.quick
+@both_directions
+@every_algorithm
+@both_modes
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_matches_reference(small, direction, algorithm, mode, layout, dtype):
+    shape = 5, 7, 13, 17
+    run, result = prepare(small, direction, shape, dtype, algorithm, mode, layout)
+    old = (result * small.uniform(shape, dtype)).astype(dtype).astype(np.float64)
+    out = small.put(old, dtype)
+    run(out, alpha=1.5, beta=0.5)
+    check(out, 1.5 * result + 0.5 * old)
+    small.assert_variant_ran()
+
+
+@pytest.mark.quick
+@both_modes
+@pytest.mark.parametrize("algorithm", ["ACCURATE", "LOG"])
+@pytest.mark.parametrize("offset", [200, -200])
+def test_maximum_is_subtracted(small, algorithm, mode, offset):
+    shape = 4, 3, 15, 15
+    run, result = prepare(small, "forward", shape, "float32", algorithm, mode, offset=offset)
+    out = small.poisoned(shape, "float32")
+    run(out)
+    check(out, result)
+
+
+@pytest.mark.quick
+@both_directions
+@every_algorithm
+@both_modes
+def test_beta_zero_never_reads_the_output(small, direction, algorithm, mode):
+    shape = 2, 8, 4, 4
+    run, result = prepare(small, direction, shape, "float32", algorithm, mode)
+    out, control = small.poisoned(shape, "float32"), small.poisoned(shape, "float32")
+    run(out, beta=0)
+    check(out, result)
+    run(control, beta=0.5)
+    assert all_nan(control)
+
+
+def images(*names):
+    return lambda n, **_: dict.fromkeys(names, ((n, SIDE, SIDE, SIDE), "float32"))
+
+
+def row_sums(big, layout, term):
+    """The function that gives, for flat indices, the sum of `term` over each one's channels."""
+    xp, inner = big.device.xp, SIDE**2 if layout == "NCHW" else 1
+    channels = xp.arange(SIDE) * inner
+    # The inputs repeat, so rows whose first elements lie whole periods apart have the same sum.
+    table = term(xp.arange(U_PERIOD)[:, None] + channels).sum(axis=1)
+    return lambda i: table[(i - i // inner % SIDE * inner) % U_PERIOD]
+
+
+# At N = 2 the last offset is 2^31 - 1, which a signed one still holds. N = 3 is past 2^31, and
+# N = 5 past 2^32.
+@pytest.mark.parametrize(
+    ("n", "algorithm", "layout"),
+    [
+        *((2, algorithm, "NCHW") for algorithm in ALGORITHMS),
+        (3, "ACCURATE", "NCHW"),
+        (5, "ACCURATE", "NCHW"),
+        (5, "ACCURATE", "NHWC"),
+    ],
+)
+@large(images("x", "y"))
+def test_forward_large_numel(big, n, algorithm, layout):
+    xp = big.device.xp
+    x, y = big.input("x", lambda i: u(i) / 2048), big.output("y")
+    with big.running():
+        softmax_forward(big.device, x.array, y, algorithm=algorithm, layout=layout)
+    sums = row_sums(big, layout, lambda i: xp.exp(x.at(i)))
+
+    def expected(i):
+        return x.at(i) - xp.log(sums(i)) if algorithm == "LOG" else xp.exp(x.at(i)) / sums(i)
+
+    big.check(y, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("n", [5])
+@large(images("y", "dy", "dx"))
+def test_backward_large_numel(big, n):
+    # y is so small that the sum stays well below every dy, and no result comes near zero.
+    y, dy = big.input("y", lambda i: u(i) / 2**26), big.input("dy", lambda i: 1 + u(3 * i) / 2048)
+    dx = big.output("dx")
+    with big.running():
+        softmax_backward(big.device, y.array, dy.array, dx)
+    sums = row_sums(big, "NCHW", lambda i: dy.at(i) * y.at(i))
+    big.check(dx, lambda i: y.at(i) * (dy.at(i) - sums(i)), rtol=1e-5)

@@ -1,0 +1,53 @@
+"""y = alpha * op(A) x + beta * y, from arrays of rows, columns and values."""
+
+from functools import partial
+
+import pytest
+
+from gpulimits_kernels import spmv_coo
+
+from .coo import band_col, band_row, band_shapes, band_x, check_band_product, small_entries
+from .large import assert_thread_each, large
+from .patterns import E, u
+from .small import every_sparse_type
+from .sparse import SmallMatrix, both_ways, check_nan_is_carried, check_product
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+def matrix(small, dtype="float32", index_dtype="int32", base=0):
+    val, row, col = small_entries(small, dtype)
+    indices = (small.put(index + base, index_dtype) for index in (row, col))
+    multiply = partial(spmv_coo, small.device, small.put(val, dtype), *indices, base=base)
+    return SmallMatrix(val, row, col, multiply)
+
+
+@pytest.mark.quick
+@both_ways
+@every_sparse_type
+def test_matches_reference(small, dtype, index_dtype, base, transpose):
+    check_product(small, matrix(small, dtype, index_dtype, base), dtype, transpose, beta=0.5)
+
+
+@pytest.mark.quick
+@both_ways
+def test_beta_zero_never_reads_the_output(small, transpose):
+    check_product(small, matrix(small), "float32", transpose, beta=0)
+    check_nan_is_carried(small, matrix(small), transpose)
+
+
+def shapes(transpose, **_):
+    return {"row": ((E,), "int64"), "col": ((E,), "int64"), **band_shapes(transpose)}
+
+
+@both_ways
+@large(shapes, extra=True)
+def test_past_2_32_threads(big, transpose):
+    row, col = big.input("row", band_row), big.input("col", band_col)
+    val, x, y = big.input("val", u), band_x(big), big.output("y")
+    with big.running() as launches:
+        spmv_coo(
+            big.device, val.array, row.array, col.array, x.array, y, alpha=2, transpose=transpose
+        )
+    check_band_product(big, y, val, x, transpose)
+    assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 256)

@@ -1,0 +1,52 @@
+"""y = alpha * op(A) x + beta * y, with each entry's row and column side by side."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import spmv_coo_aos
+
+from .coo import BAND, band_row, band_shapes, band_x, check_band_product, small_entries
+from .large import assert_thread_each, large
+from .patterns import E, u
+from .small import every_sparse_type
+from .sparse import SmallMatrix, both_ways, check_nan_is_carried, check_product
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+def matrix(small, dtype="float32", index_dtype="int32", base=0):
+    val, row, col = small_entries(small, dtype)
+    ind = small.put(np.stack([row, col], axis=1) + base, index_dtype)
+    multiply = partial(spmv_coo_aos, small.device, small.put(val, dtype), ind, base=base)
+    return SmallMatrix(val, row, col, multiply)
+
+
+@pytest.mark.quick
+@both_ways
+@every_sparse_type
+def test_matches_reference(small, dtype, index_dtype, base, transpose):
+    check_product(small, matrix(small, dtype, index_dtype, base), dtype, transpose, beta=0.5)
+
+
+@pytest.mark.quick
+@both_ways
+def test_beta_zero_never_reads_the_output(small, transpose):
+    check_product(small, matrix(small), "float32", transpose, beta=0)
+    check_nan_is_carried(small, matrix(small), transpose)
+
+
+def shapes(transpose, **_):
+    return {"ind": ((E, 2), "int64"), **band_shapes(transpose)}
+
+
+@both_ways
+@large(shapes, extra=True)
+def test_past_2_32_threads(big, transpose):
+    ind = big.input("ind", lambda i: band_row(i // 2) + i % 2 * (i // 2 % BAND))
+    val, x, y = big.input("val", u), band_x(big), big.output("y")
+    with big.running() as launches:
+        spmv_coo_aos(big.device, val.array, ind.array, x.array, y, alpha=2, transpose=transpose)
+    check_band_product(big, y, val, x, transpose)
+    assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 256)

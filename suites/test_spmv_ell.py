@@ -1,0 +1,57 @@
+"""y = alpha * op(A) x + beta * y, with slot p of row r at p * m + r."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import spmv_ell
+
+from .large import assert_thread_each, large
+from .patterns import E, swapped_pairs, u
+from .small import every_sparse_type
+from .sparse import COLUMNS, ROWS, SmallMatrix, both_ways, check_nan_is_carried, check_product
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+def matrix(small, dtype="float32", index_dtype="int32", base=0):
+    """Rows of 1 to 5 entries. The padding's values are NaN, as they must not be used."""
+    col = small.rng.integers(COLUMNS, size=(5, ROWS))
+    col[0] = np.arange(ROWS) % COLUMNS
+    used = np.arange(5)[:, None] <= small.rng.integers(5, size=ROWS)
+    val = np.where(used, small.uniform(col.shape, dtype), np.nan)
+    arrays = small.put(val, dtype), small.put(np.where(used, col + base, -1), index_dtype)
+    multiply = partial(spmv_ell, small.device, *arrays, base=base)
+    return SmallMatrix(val[used], used.nonzero()[1], col[used], multiply)
+
+
+@pytest.mark.quick
+@both_ways
+@every_sparse_type
+def test_matches_reference(small, dtype, index_dtype, base, transpose):
+    check_product(small, matrix(small, dtype, index_dtype, base), dtype, transpose, beta=0.5)
+
+
+@pytest.mark.quick
+@both_ways
+def test_beta_zero_never_reads_the_output(small, transpose):
+    check_product(small, matrix(small), "float32", transpose, beta=0)
+    check_nan_is_carried(small, matrix(small), transpose)
+
+
+def shapes(**_):
+    vector = (E,), "float32"
+    return {"val": ((1, E), "float32"), "col": ((1, E), "int64"), "x": vector, "y": vector}
+
+
+@both_ways
+@large(shapes, extra=True)
+def test_past_2_32_threads(big, transpose):
+    val, col = big.input("val", u), big.input("col", swapped_pairs(E))
+    x, y = big.input("x", lambda j: 1 + j % 1021), big.output("y")  # Every product is exact.
+    with big.running() as launches:
+        spmv_ell(big.device, val.array, col.array, x.array, y, alpha=2, transpose=transpose)
+    # Row col(j) has its one entry in column j.
+    big.check(y, lambda j: 2 * val.at(col.at(j) if transpose else j) * x.at(col.at(j)))
+    assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 512)
