@@ -1,4 +1,4 @@
-"""What every test of the plugin starts from: no GPU, no settings, and a compile cache of its own."""
+"""What every test of the plugin starts from: no GPU, no settings, and its own compile cache."""
 
 import os
 

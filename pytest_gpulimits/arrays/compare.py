@@ -2,13 +2,16 @@
 
 import itertools
 import math
+import numbers
+import reprlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..exceptions import ArgumentTypeError, InputError, is_explained
-from .libraries import Array, Library, dtype_name, library_of
+from .libraries import Array, Library, NumpyLike, dtype_name, library_of
 from .mismatch import Mismatch
 from .poison import integer_poison
 
@@ -45,13 +48,14 @@ def assert_close(
         raise ArgumentTypeError(
             f"actual is a {type(actual).__name__}; give a NumPy, CuPy or torch array"
         )
+    if library.kind(actual.dtype) not in "biufc":
+        raise ArgumentTypeError(f"actual has dtype {actual.dtype}; give an array of numbers")
     if rtol is None:
         rtol = _DTYPE2RTOL.get(dtype_name(actual.dtype), 0)
-    if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
-        raise InputError(f"rtol={rtol} and atol={atol} must both be finite, and 0 or more")
+    rtol, atol = _tolerance("rtol", rtol), _tolerance("atol", atol)
     shape = tuple(actual.shape)
     if not callable(expected):
-        expected = expected if library_of(expected) else np.asarray(expected)
+        expected = _as_numbers(expected)
         if tuple(expected.shape) not in ((), shape):
             raise AssertionError(f"the shape is {shape}, expected {tuple(expected.shape)}")
 
@@ -62,6 +66,12 @@ def assert_close(
         _compare(library, got, wanted, start, mismatch)
     if mismatch.count:
         raise AssertionError(str(mismatch))
+
+
+def _tolerance(name: str, value: object) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise InputError(f"{name} is {value!r}; give a finite number, 0 or more")
+    return float(value)
 
 
 def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
@@ -82,15 +92,22 @@ def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
             yield (*outer, slice(first, first + step)), (count * shape[axis] + first) * inner
 
 
+def _as_numbers(expected: Any) -> Array:
+    library = library_of(expected)
+    if library is not None and not isinstance(expected, np.ndarray | np.generic):
+        return expected
+    with suppress(ValueError):  # A ragged list.
+        array = np.asarray(expected)
+        if NumpyLike(np).kind(array.dtype) in "biufc":
+            return array
+    raise ArgumentTypeError(f"expected gives {reprlib.repr(expected)}; it must give numbers")
+
+
 def _expected_chunk(library: Library, expected: Any, where: Where, start: int, size: int) -> Array:
     if callable(expected):
-        values = expected(library.indices(start, start + size))
+        values = _as_numbers(expected(library.indices(start, start + size)))
     else:
         values = expected[where].reshape(-1) if expected.shape else expected
-    if library_of(values) is None:
-        values = np.asarray(values)
-    if isinstance(values, np.ndarray) and values.dtype.kind in "OSU":
-        raise ArgumentTypeError(f"expected gives {values!r}; it must give numbers")
     if tuple(values.shape) not in ((), (size,)):
         raise InputError(
             f"expected gave shape {tuple(values.shape)} for {size} flat indices; "
@@ -107,11 +124,16 @@ def _compare(library: Library, got: Array, wanted: Array, start: int, mismatch: 
     wide = "complex128" if "c" in kinds else "float64"
     with np.errstate(all="ignore"):
         a, b = library.cast(got, wide), library.cast(wanted, wide)
-        right = a == b
-        if set(kinds) <= set("biu"):  # float64 cannot tell large integers apart.
-            right &= library.cast(got, "int64") == library.cast(wanted, "int64")
+        error = abs(a - b)
+        if set(kinds) <= set("biu"):
+            # float64 cannot tell large integers apart, and int64 wraps between distant ones.
+            exact = library.cast(got, "int64") - library.cast(wanted, "int64")
+            distant = error >= 2.0**62
+            error = error * distant + abs(library.cast(exact, "float64")) * ~distant
+            right = error == 0
+        else:
+            right = a == b
         if mismatch.rtol or mismatch.atol:
-            error = abs(a - b)
             near = (error <= mismatch.atol + mismatch.rtol * abs(b)) & (error < math.inf)
             right |= near if poison is None else near & (a != float(poison))
     if bool(right.all()):

@@ -51,7 +51,7 @@ class NumpyLike:
 
     def adopt(self, value: Any) -> Array:
         if is_torch(value, "Tensor"):
-            value = value.detach()
+            value = value.detach().resolve_conj()
             value = (value.double() if value.is_floating_point() else value).cpu().numpy()
         elif self.on_host and _is_cupy(value):
             value = value.get()

@@ -87,9 +87,9 @@ class Device:
                 raise ArgumentTypeError(f"give the arguments of {name} as a tuple, such as (x,)")
             launch = planner.as_launch(grid, block)
             planner.check(launch, self._machine.device)
+            compiled(launch, args, _count("shared_mem", shared_mem, least=0))
             for launches, _ in self._recordings:
                 launches.append(launch)
-            compiled(launch, args, shared_mem)
 
         return call
 
@@ -109,8 +109,8 @@ class Device:
     @contextmanager
     def recording(self, max_blocks: int | None = None) -> Iterator[list[Launch]]:
         """List the launches made inside. `max_blocks` caps the planner, to force striding."""
-        if max_blocks is not None and max_blocks < 1:
-            raise InputError(f"max_blocks is {max_blocks!r}; give 1 or more, or None for no cap")
+        if max_blocks is not None:
+            max_blocks = _count("max_blocks", max_blocks, least=1)
         launches: list[Launch] = []
         self._recordings.append((launches, max_blocks))
         try:
@@ -120,9 +120,7 @@ class Device:
 
     def raw_alloc(self, nbytes: int) -> RawAllocation:
         """The runtime's own malloc. A failure raises MemoryError and leaves the last error set."""
-        nbytes = operator.index(nbytes)
-        if not 0 <= nbytes < 2**64:
-            raise InputError(f"cannot allocate {nbytes} bytes; give a number from 0 to 2^64 - 1")
+        nbytes = _count("nbytes", nbytes, least=0)
         runtime = self._machine.runtime()
         result = runtime.malloc(nbytes)
         if isinstance(result, DeviceError):
@@ -134,3 +132,14 @@ class Device:
         """The code of this thread's last error, or 0. It stays set."""
         error = self._machine.peek_last_error()
         return error.code if error else 0
+
+
+def _count(what: str, value: int, *, least: int) -> int:
+    advice = f"{what} is {value!r}; give an integer from {least} to 2^64 - 1"
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(advice) from None
+    if not least <= count < 2**64:
+        raise InputError(advice)
+    return count

@@ -9,16 +9,22 @@ from .backend import SOURCE_NAME
 
 def relocate(message: str, source: str) -> str:
     """Where `source` is a string literal in a calling module, use that module's line numbers."""
+    wanted = _unindented(source)
     for caller in inspect.stack(context=0):
-        text = "".join(linecache.getlines(caller.filename))
-        if source.strip() and source in text:
+        text = _unindented("".join(linecache.getlines(caller.filename)))
+        if wanted.strip() and wanted in text:
             break
     else:
         return message
-    above = text.count("\n", 0, text.index(source))
+    above = text.count("\n", 0, text.index(wanted))
     # GCC and Clang write kernel.cu:3, and NVRTC writes kernel.cu(3).
     return re.sub(
         rf"(?<![\w/])(?:\./)?{re.escape(SOURCE_NAME)}(?::(\d+)|\((\d+)\))",
         lambda match: f"{caller.filename}:{above + int(match[1] or match[2])}",
         message,
     )
+
+
+def _unindented(text: str) -> str:
+    """So that a literal is found even after textwrap.dedent."""
+    return re.sub(r"^[ \t]+", "", text, flags=re.M)

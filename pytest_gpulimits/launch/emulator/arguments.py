@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...exceptions import ArgumentTypeError, is_explained
+from ...exceptions import ArgumentTypeError, InputError, is_explained
 
 __tracebackhide__ = is_explained
 
@@ -32,6 +32,8 @@ def pack(name: str, parameters: Sequence[Parameter], args: Sequence[object]) -> 
 
 
 def _pack_one(what: str, parameter: Parameter, argument: Any) -> NDArray[Any]:
+    if isinstance(argument, int) and not -(2**63) <= argument < 2**63:
+        raise InputError(f"{what} is {argument}, which does not fit an int64; pass np.uint64(n)")
     if parameter.kind == "p":
         return np.array(_address(what, argument), np.uintp)
     if isinstance(argument, int) and not isinstance(argument, bool):
@@ -59,7 +61,7 @@ def _address(what: str, argument: Any) -> int:
     if getattr(argument, "is_cpu", False):  # A torch tensor.
         return int(argument.data_ptr())
     if isinstance(argument, int | np.int64 | np.uint64) and not isinstance(argument, bool):
-        return int(argument)
+        return int(argument) % 2**64
     raise ArgumentTypeError(
         f"{what} is a pointer, and got {type(argument).__name__}; "
         "pass an array from gpu_device.xp or gpu_arrays, an address, or None"

@@ -28,18 +28,20 @@ _EMPTY_HEADERS = ("cuda_runtime.h", "cuda_fp16.h", "hip/hip_runtime.h", "hip/hip
 
 _MAIN = f"""\
 #define EMULATOR_DYNAMIC_SHARED_BYTES {_DYNAMIC_SHARED_BYTES}
-#include "functions.h"
-#include "half.h"
-#include "{SOURCE_NAME}"
-#define EMULATOR_KERNEL {{name}}
 #include "entry.h"
+#include "functions.h"
+#include "{SOURCE_NAME}"
+EMULATOR_EXPORT({{name}})
 """
 
 _DYNAMIC_SHARED = re.compile(
     r"extern[ \t]+(?:__align__\(.*?\)[ \t]*)?__shared__[ \t]+(?:__align__\(.*?\)[ \t]*)?"
-    r"(?P<type>[^;\n]+?)\b(?P<name>\w+)[ \t]*\[[ \t]*\][ \t]*;"
+    r"(?P<type>[^;\n]+?)\b(?P<name>\w+)[ \t]*\[[ \t]*\](?P<rows>(?:\[[^;\n]+?\])*)[ \t]*;"
 )
-_AS_POINTER = r"thread_local \g<type>* const \g<name> = (\g<type>*)emulator::dynamic_shared;"
+_AS_POINTER = (
+    r"thread_local \g<type> (*const \g<name>)\g<rows> = "
+    r"(\g<type> (*)\g<rows>)emulator::dynamic_shared;"
+)
 
 _COVERAGE = (
     "(Compiled by the host emulator, which has no system headers, inline PTX, textures, "
@@ -56,6 +58,13 @@ class _Launch(ctypes.Structure):
         ("block", ctypes.c_uint * 3),
         ("wave_size", ctypes.c_int),
         ("args", ctypes.POINTER(ctypes.c_void_p)),
+    )
+
+
+class _Exports(ctypes.Structure):
+    _fields_ = (
+        ("parameters", ctypes.POINTER(ctypes.c_uint * 2)),
+        ("run_threads", ctypes.c_void_p),
     )
 
 
@@ -79,8 +88,11 @@ class EmulatorBackend:
 
     def compile(self, source: str, name: str) -> Compiled:
         scheduler = self._scheduler
-        library = _build_kernel(source, name)
-        parameters = _parameters(library)
+        exports = _Exports.in_dll(_build_kernel(source, name), "emulator_exports")
+        parameters = [
+            Parameter(chr(kind), size)
+            for kind, size in itertools.takewhile(any, exports.parameters)
+        ]
 
         def run(launch: Launch, args: Sequence[object], shared_mem: int) -> None:
             if shared_mem > _DYNAMIC_SHARED_BYTES:
@@ -94,7 +106,7 @@ class EmulatorBackend:
             with _launching:
                 failed = scheduler.emulator_launch(
                     ctypes.byref(_Launch(launch.grid, launch.block, self._wave_size, pointers)),
-                    library.emulator_run_threads,
+                    ctypes.c_void_p(exports.run_threads),
                     (ctypes.c_ulonglong * 4)(0, blocks, 0, 0),
                     ctypes.c_ulonglong(blocks),
                     _cores(),
@@ -117,22 +129,21 @@ def _build_kernel(source: str, name: str) -> ctypes.CDLL:
     try:
         return build("main.cpp", files, ["-nostdinc", "-I.", "-fvisibility=hidden", "-w"])
     except KernelError as error:
-        # An error in the source makes the kernel's name unknown too, which is only an echo.
-        message = re.sub(r"^In file included from main\.cpp.*\n", "", str(error), flags=re.M)
-        if "error" in (
-            own := re.split(r"^(?:main\.cpp|(?:\./)?entry\.h):", message, flags=re.M)[0]
-        ):
-            message = own
-        elif "EMULATOR_KERNEL" in message:
-            first = re.search(r"error: (.*)", message)
-            message = f"the source has no kernel of that name: {first[1] if first else message}\n"
-        raise KernelError(message + _COVERAGE) from None
+        raise KernelError(_explain(str(error))) from None
 
 
-def _parameters(library: ctypes.CDLL) -> list[Parameter]:
-    library.emulator_parameters.restype = ctypes.POINTER(ctypes.c_uint * 2)
-    pairs = itertools.takewhile(any, library.emulator_parameters())
-    return [Parameter(chr(kind), size) for kind, size in pairs]
+def _explain(output: str) -> str:
+    """The part of the compiler's output that is about the user's source."""
+    output = re.sub(r"^(?:In file included| +) from .*\n", "", output, flags=re.M)
+    errors = list(re.finditer(r"^(?:\./)?(\S+?):\d+:\d+: (?:fatal )?error: (.*)", output, re.M))
+    # An error in the source can leave the kernel's name unknown too, which is only an echo.
+    echo = next((error for error in errors if error[1] in ("main.cpp", "entry.h")), None)
+    if echo is not None and echo is errors[0]:
+        return (
+            f"the source has no kernel of that name, or a brace is left open: {echo[2]}\n"
+            "Name one __global__ void function, with any template arguments, as in 'scale<float>'"
+        )
+    return f"{output[: echo.start() if echo else None].rstrip()}\n{_COVERAGE}"
 
 
 def _cores() -> int:

@@ -25,7 +25,10 @@ _OPTIONS = ("-std=c++17", "-O2", "-fwrapv", "-fno-strict-aliasing", "-fPIC", "-s
 def _find_compiler() -> list[str]:
     if sys.platform == "win32":
         raise MissingToolError("the host emulator does not run on Windows; use WSL, or a GPU")
-    chosen = shlex.split(os.environ.get("CXX", ""))
+    try:
+        chosen = shlex.split(os.environ.get("CXX", ""))
+    except ValueError:  # An odd quote: it can only be part of a path.
+        chosen = [os.environ["CXX"]]
     for program, *options in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if path := shutil.which(program):
             return [str(Path(path).absolute()), *options]
@@ -49,14 +52,22 @@ def _cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pytest-gpulimits")
 
 
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:32]
+
+
 def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes.CDLL:
     """Compile `main`, one of `files`, and load the result."""
     command = [*_find_compiler(), *_OPTIONS, *options, main]
     compiler = Path(command[0]).stat()
     key = repr((command, files, compiler.st_size, compiler.st_mtime_ns, platform.machine()))
-    name = hashlib.sha256(key.encode()).hexdigest()[:32] + ".so"
-    with suppress(OSError, RuntimeError):  # Not built yet, damaged, or there is no home directory.
-        return ctypes.CDLL(str(_cache_directory() / name))
+    entry = _digest(key.encode())
+    with suppress(OSError, RuntimeError):  # Not built yet, or there is no home directory.
+        for kept in (_cache_directory() / entry).glob("*.so"):
+            # Loading a truncated library kills the process, so each is named for its contents.
+            if kept.stem == _digest(kept.read_bytes()):
+                return ctypes.CDLL(str(kept))
+    name = f"{entry}.so"
     with tempfile.TemporaryDirectory(prefix="gpulimits-") as directory:
         for relative, text in files.items():
             Path(directory, relative).parent.mkdir(exist_ok=True)
@@ -74,16 +85,18 @@ def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes
             raise KernelError(compiled.stderr or f"{command[0]} gave status {compiled.returncode}")
         built = Path(directory, name)
         with suppress(OSError, RuntimeError):  # A cache that cannot be written only costs time.
-            return ctypes.CDLL(str(_keep(built)))
+            return ctypes.CDLL(str(_keep(built, entry)))
         try:
             return ctypes.CDLL(str(built))
         except OSError as error:
             raise KernelError(str(error).removeprefix(f"{built}: ")) from None
 
 
-def _keep(built: Path) -> Path:
+def _keep(built: Path, entry: str) -> Path:
     """Copy into the cache whole or not at all, as other processes may be loading the same name."""
-    directory = _cache_directory()
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _cache_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+    directory = _cache_directory() / entry
+    directory.mkdir(exist_ok=True)
+    kept = directory / f"{_digest(built.read_bytes())}.so"
     with tempfile.TemporaryDirectory(dir=directory) as staging:
-        return Path(shutil.copy(built, staging)).replace(directory / built.name)
+        return Path(shutil.copy(built, staging)).replace(kept)

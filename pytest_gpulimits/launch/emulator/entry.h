@@ -1,4 +1,8 @@
-// Follows the user's source, and exports the kernel named by EMULATOR_KERNEL.
+// What a compiled kernel exports. All but EMULATOR_EXPORT's expansion comes before the user's
+// source, out of reach of its macros.
+#pragma once
+
+#include "half.h"
 
 namespace emulator {
 
@@ -17,10 +21,8 @@ template <class... Parameters> static const Parameter* describe(void (*)(Paramet
   return parameters;
 }
 
-static constexpr auto kernel = &EMULATOR_KERNEL;
-
 // Each level reads one argument. The last has them all, in registers, for the loop over threads.
-template <class... Rest> struct Runner {
+template <auto kernel, class... Rest> struct Runner {
   template <class... Args> static void run(Block* running, unsigned first, void**, Args... args) {
     const unsigned* size = running->launch->block;
     const unsigned width = size[0], height = size[1], depth = size[2];
@@ -34,25 +36,38 @@ template <class... Rest> struct Runner {
         }
   }
 };
-template <class Next, class... Rest> struct Runner<Next, Rest...> {
-  template <class... Args> static void run(Block* running, unsigned first, void** next, Args... args) {
-    Runner<Rest...>::run(running, first, next + 1, args..., *static_cast<Next*>(*next));
+template <auto kernel, class Next, class... Rest> struct Runner<kernel, Next, Rest...> {
+  template <class... Args>
+  static void run(Block* running, unsigned first, void** next, Args... args) {
+    Runner<kernel, Rest...>::run(running, first, next + 1, args..., *static_cast<Next*>(*next));
   }
 };
-template <class... Parameters> Runner<Parameters...> runner_of(void (*)(Parameters...));
+template <auto kernel, class... Parameters>
+Runner<kernel, Parameters...> runner_of(void (*)(Parameters...));
 
-extern "C" __attribute__((visibility("default"))) const Parameter* emulator_parameters() {
-  return describe(kernel);
-}
-
-extern "C" __attribute__((visibility("default"))) void emulator_run_threads(Block* running, unsigned first) {
+template <auto kernel> static void run_threads(Block* running, unsigned first) {
   const Launch& launch = *running->launch;
   block = running;
   gridDim = {launch.grid[0], launch.grid[1], launch.grid[2]};
   blockDim = {launch.block[0], launch.block[1], launch.block[2]};
   blockIdx = {running->index[0], running->index[1], running->index[2]};
   warpSize = launch.wave_size;
-  decltype(runner_of(kernel))::run(running, first, launch.args);
+  decltype(runner_of<kernel>(kernel))::run(running, first, launch.args);
+}
+
+// backend.py mirrors this.
+struct Exports {
+  const Parameter* parameters;
+  RunThreads run_threads;
+};
+template <auto kernel> static Exports exports_of() {
+  return {describe(kernel), run_threads<kernel>};
 }
 
 }  // namespace emulator
+
+extern "C" __attribute__((visibility("default"))) const emulator::Exports emulator_exports;
+
+// Expands outside our namespace, where a kernel may be called `kernel` or `shuffle`.
+#define EMULATOR_EXPORT(...) \
+  const emulator::Exports emulator_exports = emulator::exports_of<&__VA_ARGS__>();

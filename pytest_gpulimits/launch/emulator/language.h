@@ -83,7 +83,8 @@ template <class T, class Change> inline T update(T* address, Change change) {
   T old, changed;
   __atomic_load(address, &old, __ATOMIC_RELAXED);
   do changed = change(old);
-  while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED));
   return old;
 }
 
@@ -99,25 +100,35 @@ inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 [[noreturn]] static inline void __trap() { emulator::block->fail(emulator::thread(), "__trap()"); }
 #define assert(condition) \
-  ((condition) ? void() : emulator::block->fail(emulator::thread(), "assert(" #condition ") failed"))
+  ((condition) ? void()   \
+               : emulator::block->fail(emulator::thread(), "assert(" #condition ") failed"))
 
 // Masks are 64 bits wide, as HIP's are.
 static inline void __syncwarp(emulator::u64 mask = ~0ull) { emulator::meet(mask, 0); }
 static inline emulator::u64 __ballot_sync(emulator::u64 mask, int vote) {
   return emulator::meet(mask, vote != 0).ballot;
 }
-static inline int __any_sync(emulator::u64 mask, int vote) { return __ballot_sync(mask, vote) != 0; }
-static inline int __all_sync(emulator::u64 mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
-template <class T> static T __shfl_sync(emulator::u64 mask, T value, int source, int width = warpSize) {
-  return emulator::shuffle(mask, value, (emulator::lane() & -width) + (source & (width - 1)), width);
+static inline int __any_sync(emulator::u64 mask, int vote) {
+  return __ballot_sync(mask, vote) != 0;
 }
-template <class T> static T __shfl_up_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+static inline int __all_sync(emulator::u64 mask, int vote) {
+  return __ballot_sync(mask, !vote) == 0;
+}
+template <class T>
+static T __shfl_sync(emulator::u64 mask, T value, int source, int width = warpSize) {
+  const int first = emulator::lane() & -width;
+  return emulator::shuffle(mask, value, first + (source & (width - 1)), width);
+}
+template <class T>
+static T __shfl_up_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
   return emulator::shuffle(mask, value, emulator::lane() - (long long)by, width);
 }
-template <class T> static T __shfl_down_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+template <class T>
+static T __shfl_down_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
   return emulator::shuffle(mask, value, emulator::lane() + (long long)by, width);
 }
-template <class T> static T __shfl_xor_sync(emulator::u64 mask, T value, int flip, int width = warpSize) {
+template <class T>
+static T __shfl_xor_sync(emulator::u64 mask, T value, int flip, int width = warpSize) {
   // Alone among the shuffles, this one may read from an earlier group.
   const int source = emulator::lane() ^ flip;
   return emulator::shuffle(mask, value, source, source < emulator::lane() ? warpSize : width);
@@ -153,7 +164,8 @@ EMULATOR_ATOMIC(atomicOr, old | v)
 EMULATOR_ATOMIC(atomicXor, old ^ v)
 EMULATOR_ATOMIC(atomicInc, old >= v ? 0 : old + 1)
 EMULATOR_ATOMIC(atomicDec, old == 0 || old > v ? v : old - 1)
-template <class T> inline T atomicCAS(T* address, emulator::Exactly<T> expected, emulator::Exactly<T> v) {
+template <class T>
+inline T atomicCAS(T* address, emulator::Exactly<T> expected, emulator::Exactly<T> v) {
   return emulator::update(address, [=](T old) { return old == expected ? v : old; });
 }
 

@@ -1,7 +1,8 @@
 // Runs a launch's blocks on OS threads, and a block's threads on one OS thread.
 //
 // A block starts as a plain loop over its threads. Only when one of them must wait, at a barrier
-// or for other lanes, do the threads after it become fibers. A kernel that never waits pays nothing.
+// or for other lanes, do the threads after it become fibers. A kernel that never waits pays
+// nothing.
 
 #include <pthread.h>
 #include <stdio.h>
@@ -12,7 +13,9 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned kMaxThreads = 1024, kMaxWorkers = 256;
+constexpr unsigned kMaxThreads = 1024;
+// A stack and its guard take two mappings, and Linux allows a process 65,530 by default.
+constexpr unsigned kMaxWorkers = 16;
 
 // A launch in progress. `ranges` holds the [first, last) pairs of the linear blocks to run.
 struct Job {
@@ -44,7 +47,8 @@ class Worker final : public Block {
     job_ = job;
     launch = job->launch;
     size_ = launch->block[0] * launch->block[1] * launch->block[2];
-    if (loop_.prepare(kMaxThreads, [](void* self) { static_cast<Worker*>(self)->run_blocks(); }, this))
+    const auto entry = [](void* self) { static_cast<Worker*>(self)->run_blocks(); };
+    if (loop_.prepare(kMaxThreads, entry, this))
       caller_.switch_to(loop_);
     else if (claim_failure())
       snprintf(job_->message, job_->message_size, "there is no memory for a stack");
@@ -142,7 +146,8 @@ class Worker final : public Block {
     Thread& next = threads_[current_];
     if (!next.started) {
       next.started = true;
-      if (!next.fiber.prepare(current_, [](void* self) { static_cast<Worker*>(self)->run_fiber(); }, this))
+      const auto entry = [](void* self) { static_cast<Worker*>(self)->run_fiber(); };
+      if (!next.fiber.prepare(current_, entry, this))
         fail(current_, "there is no memory for its stack");
     }
     if (&from != &next.fiber) from.switch_to(next.fiber);
@@ -185,7 +190,8 @@ class Worker final : public Block {
     for (u64 rest = lanes; rest; rest &= rest - 1) {
       Thread& me = lane[__builtin_ctzll(rest)];
       // What an absent lane gives is undefined on a GPU. All ones is a NaN, and gets noticed.
-      me.meeting = {lanes >> me.source_lane & 1 ? lane[me.source_lane].value : ~0ull, ballot, lanes};
+      const u64 value = lanes >> me.source_lane & 1 ? lane[me.source_lane].value : ~0ull;
+      me.meeting = {value, ballot, lanes};
       make_ready(&me - threads_);
     }
   }
