@@ -1,0 +1,87 @@
+"""Run every example in the README, the docs and examples/."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+
+
+def blocks(language):
+    """Each block in `language`, with the console block that comes next, if one does."""
+    for page in PAGES:
+        found = [*FENCE.findall(page.read_text(encoding="utf-8")), ("", "")]
+        for number, (kind, text) in enumerate(found):
+            if kind == language:
+                next_kind, next_text = found[number + 1]
+                session = next_text if next_kind == "console" else ""
+                yield pytest.param(text, session, id=f"{page.name}-{number}")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_is_of_a_kind_that_is_run(page):
+    kinds = " ".join(kind or "none" for kind, _ in FENCE.findall(page.read_text(encoding="utf-8")))
+    assert re.fullmatch(r"((python( console)?|toml|sh) ?)*", kinds)
+
+
+@pytest.mark.parametrize(("source", "session"), list(blocks("python")))
+def test_python(pytester, source, session):
+    """A console block shows lines of the output, with ... for what varies. Else all must pass."""
+    pytester.makepyfile(test_example=source)
+    if not session:
+        outcomes = pytester.runpytest_subprocess("--gpu-emulate=sm_90").parseoutcomes()
+        assert list(outcomes) == ["passed"]
+    for run in session.split("$ pytest ")[1:]:
+        command, *lines = run.splitlines()
+        result = pytester.runpytest_subprocess(*shlex.split(command))
+        patterns = [".*".join(map(re.escape, line.split("..."))) + "$" for line in lines]
+        result.stdout.re_match_lines(patterns)
+
+
+@pytest.mark.parametrize(("settings", "_"), list(blocks("toml")))
+def test_settings(pytester, settings, _):
+    pytester.makepyprojecttoml(settings)
+    pytester.makepyfile("def test_nothing(): pass")
+    result = pytester.runpytest("--strict-config")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["gpulimits: *"])
+
+
+def commands():
+    for block in blocks("sh"):
+        yield from (part.strip() for part in re.split(r"&&|\n", block.values[0]) if part.strip())
+
+
+@pytest.mark.parametrize("command", sorted(set(commands())))
+def test_command(pytester, monkeypatch, command):
+    """The suites' commands must select tests. tox runs those, and CI runs pip and tox."""
+    program, *args = shlex.split(command)
+    monkeypatch.chdir(ROOT)
+    if program == "pytest":
+        result = pytester.runpytest_subprocess(*args, "--collect-only", "-q")
+        assert result.ret == pytest.ExitCode.OK
+    elif program == "python":
+        result = pytester.run(sys.executable, *args)
+        result.stderr.fnmatch_lines(["the benchmarks time a GPU, and none was found*"])
+    else:
+        assert command in ("pip install .", "pip install tox", "tox")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        text = (page.parent / (path or page.name)).read_text(encoding="utf-8")
+        titles = re.findall(r"^#+ (.*)", text, re.M)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles
+        ]
+
+
+def test_examples(pytester):
+    result = pytester.runpytest_subprocess(ROOT / "examples", "-m", "not nightly")
+    assert set(result.parseoutcomes()) == {"passed", "deselected"}
