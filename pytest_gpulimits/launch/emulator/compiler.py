@@ -72,17 +72,7 @@ def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes
         for relative, text in files.items():
             Path(directory, relative).parent.mkdir(exist_ok=True)
             Path(directory, relative).write_text(text, encoding="utf-8")
-        compiled = subprocess.run(
-            [*command, "-o", name],
-            cwd=directory,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-        if compiled.returncode:
-            raise KernelError(compiled.stderr or f"{command[0]} gave status {compiled.returncode}")
+        _compile([*command, "-o", name], directory)
         built = Path(directory, name)
         with suppress(OSError, RuntimeError):  # A cache that cannot be written only costs time.
             return ctypes.CDLL(str(_keep(built, entry)))
@@ -90,6 +80,26 @@ def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes
             return ctypes.CDLL(str(built))
         except OSError as error:
             raise KernelError(str(error).removeprefix(f"{built}: ")) from None
+
+
+def _compile(command: Sequence[str], directory: str) -> None:
+    try:
+        compiled = subprocess.run(
+            command,
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise MissingToolError(
+            f"the C++ compiler {command[0]} does not start ({error.strerror}); "
+            "set CXX to a g++ or clang++ that does"
+        ) from None
+    if compiled.returncode:
+        raise KernelError(compiled.stderr or f"{command[0]} gave status {compiled.returncode}")
 
 
 def _keep(built: Path, entry: str) -> Path:

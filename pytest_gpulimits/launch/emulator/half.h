@@ -8,17 +8,19 @@ struct __half {
 
   __half() = default;
 
-  __half(float value) {
-    const unsigned sign = emulator::bits<unsigned>(value) >> 16 & 0x8000;
-    const unsigned magnitude = emulator::bits<unsigned>(value) & 0x7fffffff;
+  // A float widens exactly, while a double that went through float would be rounded twice.
+  __half(double value) {
+    const unsigned sign = emulator::bits<emulator::u64>(value) >> 48 & 0x8000;
+    const double magnitude = __builtin_fabs(value);
     if (value != value) {
       pattern = sign | 0x7e00;
-    } else if (__builtin_fabsf(value) >= 65520.0f) {
+    } else if (magnitude >= 65520) {
       pattern = sign | 0x7c00;
-    } else if (__builtin_fabsf(value) < 0x1p-14f) {
-      pattern = sign | unsigned(__builtin_rintf(__builtin_fabsf(value) * 0x1p24f));
-    } else {  // Round to the nearest, ties to even, then move the exponent's bias from 127 to 15.
-      pattern = sign | (((magnitude + 0xfff + (magnitude >> 13 & 1)) >> 13) - (112 << 10));
+    } else if (magnitude < 0x1p-14) {
+      pattern = sign | unsigned(__builtin_rint(magnitude * 0x1p24));
+    } else {  // Round to the nearest, ties to even, then move the exponent's bias from 1023 to 15.
+      const auto wide = emulator::bits<emulator::u64>(magnitude);
+      pattern = sign | (((wide + (1ull << 41) - 1 + (wide >> 42 & 1)) >> 42) - (1008 << 10));
     }
   }
 
