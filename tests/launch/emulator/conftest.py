@@ -1,0 +1,11 @@
+import pytest
+
+from pytest_gpulimits import Device, get_device
+from pytest_gpulimits.hardware.machine import Machine
+from pytest_gpulimits.hardware.profiles import profile
+
+
+@pytest.fixture(params=["sm_90", "gfx942", pytest.param("real", marks=pytest.mark.needs_real_gpu)])
+def any_device(request):
+    """Emulated waves of 32 and 64, and a real GPU to show that the emulator agrees with one."""
+    return get_device() if request.param == "real" else Device(Machine(profile(request.param)))
