@@ -37,6 +37,11 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _unescape(field: str) -> str:
+    """mountinfo writes spaces and backslashes in octal. systemd's names often hold the latter."""
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
+
+
 def _cgroups(proc: Path) -> Iterator[tuple[Path, _Files]]:
     """This process's memory cgroups and their ancestors, each of which may set a limit."""
     filesystem2group = {}
@@ -49,7 +54,7 @@ def _cgroups(proc: Path) -> Iterator[tuple[Path, _Files]]:
         filesystem = source.partition(" ")[0]
         if filesystem not in filesystem2group:
             continue
-        root, mount_point = mount.split()[3:5]
+        root, mount_point = map(_unescape, mount.split()[3:5])
         group = filesystem2group[filesystem]
         # A container may see its own cgroup mounted as the root, under the host's path for it.
         inside = group.relative_to(root) if group.is_relative_to(root) else PurePosixPath()
