@@ -4,6 +4,7 @@ Starting CUDA here would break every later fork, and a broken driver could crash
 """
 
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -59,6 +60,9 @@ def _ask(vendor: str) -> tuple[DeviceInfo, ...]:
         if line == "[]" or line.startswith('[{"arch"'):
             return tuple(map(_device, json.loads(line)))
     last_words = child.stderr.strip().rpartition("\n")[2]
+    if child.returncode < 0:
+        crash = f"the driver crashed ({signal.strsignal(-child.returncode)})"
+        raise OSError(f"{crash} after: {last_words}" if last_words else crash)
     raise OSError(last_words or f"the device query ended with status {child.returncode}")
 
 
