@@ -123,17 +123,24 @@ def _need(mark: pytest.Mark, params: Mapping[str, object]) -> Need | None:
     if (
         isinstance(amount, bool)
         or not isinstance(amount, numbers.Real)
-        or not 0 <= float(amount) < math.inf
+        or amount < 0
+        or amount != amount  # NaN. math.isnan overflows on a large integer.
     ):
         raise InputError(f"{units[0]} is {amount!r}, not a number of 0 or more; {forms}")
+    if not amount < 2.0**64:
+        raise InputError(f"{units[0]} is {amount!r}, more than any machine has; {forms}")
     # Through float, since NumPy's 32-bit integers would overflow.
     return Need(math.ceil(float(amount) * (GIB if units[0] == "gib" else 1)), oom=oom)
 
 
 def _call_with_params(function: Callable[..., object], params: Mapping[str, object]) -> object:
     """Pass the parameters that `function` names, or all of them if it takes **keywords."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        raise InputError("the function does not name its parameters; wrap it in a lambda") from None
     wanted: dict[str, object] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             wanted.update(params)
         elif name in params:
@@ -147,8 +154,16 @@ def _call_with_params(function: Callable[..., object], params: Mapping[str, obje
             )
     try:
         return function(**wanted)
-    except Exception as error:
+    except (Exception, pytest.fail.Exception) as error:
         raise InputError(f"the function raised {error!r} for {wanted}") from None
+
+
+def _is_expectation(raises: object) -> bool:
+    """What pytest's xfail takes as `raises`. Its RaisesExc and RaisesGroup have `matches`."""
+    if raises is None or hasattr(raises, "matches"):
+        return True
+    classes = raises if isinstance(raises, tuple) else (raises,)
+    return all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes)
 
 
 def _rule(mark: pytest.Mark) -> Rule:
@@ -165,6 +180,8 @@ def _rule(mark: pytest.Mark) -> Rule:
     for keyword in ("strict", "run"):
         if not isinstance(mark.kwargs.get(keyword, True), bool):
             raise InputError(f"write {keyword}=True or {keyword}=False")
+    if not _is_expectation(mark.kwargs.get("raises")):
+        raise InputError("give an exception class or a tuple of them, as in raises=RuntimeError")
     query = HardwareQuery(mark.args, **{key: mark.kwargs.get(key) for key in _RANGES})
     options = {key: mark.kwargs.get(key, default) for key, default in xfail.items()}
     return Rule(mark.name, query, mark.kwargs.get("reason"), options)

@@ -75,6 +75,8 @@ class Guards:
             demands = read_demands(marks, items.parameters(item))
         except InputError as error:
             return GpuTest(Demands(), error=f"{item.nodeid}: {error}")
+        except pytest.skip.Exception as skipped:  # From a size function, by importorskip perhaps.
+            return GpuTest(Demands(), skip=skipped.msg or "skipped by its size function")
         if missing := self._missing_gpu():
             return GpuTest(demands, error=missing)
         machine = self._run.machine

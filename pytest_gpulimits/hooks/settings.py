@@ -122,7 +122,7 @@ def _given(config: pytest.Config, option: _Option) -> tuple[str, str]:
     origin = f"{option.key} in {config.inipath or 'the -o options'}"
     try:
         return origin, str(config.getini(option.key) or "")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         form = f"a quoted {option.metavar}" if option.metavar else "true or false"
         raise pytest.UsageError(f"{origin}: {error}; write {form}") from None
 

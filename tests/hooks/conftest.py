@@ -1,0 +1,40 @@
+"""In-process runs on a machine of the test's choosing."""
+
+from dataclasses import replace
+
+import pytest
+
+# An in-process run unloads what it imported, so load these once for all runs.
+import pytest_gpulimits.hooks.verdicts
+import pytest_gpulimits.launch.device  # noqa: F401
+from pytest_gpulimits.hardware import machine, versions
+from pytest_gpulimits.hardware.inventory import Inventory
+from pytest_gpulimits.hardware.profiles import profile
+from pytest_gpulimits.hardware.sizes import GIB
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """A host with 32 GiB and no GPU, until `install("H100", count=2)` gives it some."""
+    devices = []
+    monkeypatch.setattr(machine, "take_inventory", lambda: Inventory(tuple(devices)))
+    monkeypatch.setattr(machine, "usable_host_memory", lambda: 32 * GIB)
+    monkeypatch.setattr(versions, "_cupy_version", lambda vendor: None)
+
+    def install(product, count=1, **facts):
+        devices[:] = [replace(profile(product), emulated=False, **facts)] * count
+
+    return install
+
+
+@pytest.fixture
+def run(pytester, install, monkeypatch):
+    """Run `source` as test_it.py, where pytest and `mark` are known without an import."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+    def run(source, *args):
+        path = pytester.makepyfile(test_it=source)
+        path.write_text("import pytest; from pytest import mark\n" + path.read_text())
+        return pytester.runpytest_inprocess("-p", "gpulimits", "--strict-markers", "-rsx", *args)
+
+    return run

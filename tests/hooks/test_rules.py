@@ -1,0 +1,94 @@
+"""skip_hardware, only_hardware and xfail_hardware."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("arch", "rule"),
+    [
+        ("gfx1151", "skip_hardware(gfx1151, gfx942) matches"),
+        ("gfx942", "skip_hardware(gfx1151, gfx942) matches"),
+        ("sm_80", "skip_hardware(ampere) matches"),
+        ("sm_75", "only_hardware(amd, sm_80+) does not match"),
+        ("gfx90a", "only_hardware(wave32) does not match"),
+        ("sm_90", None),
+    ],
+)
+def test_every_rule_applies(run, arch, rule):
+    source = """
+        pytestmark = mark.only_hardware("wave32")
+
+        @mark.only_hardware("amd", "sm_80+")
+        class TestIt:
+            @mark.skip_hardware("ampere")
+            @mark.skip_hardware("gfx1151", "gfx942")
+            def test_it(self): pass
+    """
+    run(source, f"--gpu-emulate={arch}").stdout.fnmatch_lines(
+        [f"SKIPPED*: {rule} emulated * ({arch})" if rule else "*1 passed*"]
+    )
+
+
+def test_a_rule_is_named_before_a_lack_of_hardware_or_memory(run):
+    source = """
+        @mark.skip_hardware("gfx1151", reason='''lies about
+            its memory''')
+        @mark.needs_real_gpu
+        @mark.vram("1 TiB")
+        def test_it(): pass
+    """
+    result = run(source, "--gpu-emulate=gfx1151")
+    result.stdout.fnmatch_lines(["SKIPPED*skip_hardware(gfx1151)*: lies about its memory"])
+
+
+def test_with_no_gpu_nothing_matches(run):
+    source = """
+        @mark.skip_hardware("wave32")
+        @mark.xfail_hardware("wave32")
+        def test_runs(): pass
+
+        @mark.only_hardware("wave32", reason="ballots")
+        def test_skipped(): assert False
+    """
+    result = run(source)
+    result.assert_outcomes(passed=1, skipped=1)
+    result.stdout.fnmatch_lines(["*only_hardware(wave32): no GPU found: ballots"])
+
+
+def test_ranges_narrow_a_rule_or_stand_alone(run, install):
+    install("MI300X", driver_version="7.12.100", system_runtime_version="6.4.43484")
+    source = """
+        @mark.skip_hardware("amd", driver=">7.2")
+        def test_driver(): assert False
+
+        @mark.skip_hardware(runtime="<=6.4", memory=">=100GB")
+        def test_alone(): assert False
+
+        @mark.skip_hardware("amd", driver="<7.2")
+        def test_narrowed_out(): pass
+    """
+    result = run(source)
+    result.assert_outcomes(skipped=2, passed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "*skip_hardware(amd, driver>7.2) matches MI300X (gfx942), driver 7.12.100",
+            "*(gfx942), runtime 6.4.43484 (the system's), memory 192 GiB",
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "body", "outcome"),
+    [
+        ("'amd'", "pass", "failed"),
+        ("'amd', strict=False", "pass", "xpassed"),
+        ("'amd', run=False", "pass", "xfailed"),
+        ("'amd', raises=KeyError", "assert False", "failed"),
+        ("'amd', raises=(KeyError, AssertionError)", "assert False", "xfailed"),
+        ("'nvidia'", "assert False", "failed"),
+        ("'nvidia'", "pass", "passed"),
+    ],
+)
+def test_xfail(run, arguments, body, outcome):
+    source = f"@mark.xfail_hardware({arguments})\ndef test_it(): {body}"
+    run(source, "--gpu-emulate=gfx942").assert_outcomes(**{outcome: 1})

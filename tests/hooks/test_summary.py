@@ -1,0 +1,48 @@
+"""The header and the terminal summary."""
+
+SOURCE = """
+    @mark.vram("1 MiB")
+    @mark.parametrize("n", range(4))
+    def test_gpu(n): pass
+
+    @mark.skip_hardware("amd")
+    def test_skipped(): pass
+
+    def test_plain(): pass
+"""
+EMULATED = "gpulimits: emulated MI300X (gfx942), 64 MiB usable, kernels run on the CPU"
+OPTIONS = ("--gpu-emulate=gfx942", "--gpu-memory=64M")
+
+
+def ours(result):
+    return [line for line in result.outlines if line.startswith("gpulimits:")]
+
+
+def test_without_an_option_only_the_summary_names_the_device(run, install):
+    install("H100", driver_version="12.4")
+    result = run(SOURCE)
+    assert len(ours(result)) == 1
+    result.stdout.fnmatch_lines(
+        ["*100%*", "gpulimits: H100 (sm_90), 80 GiB usable, CUDA driver 12.4, runtime *"]
+    )
+
+
+def test_with_an_option_the_header_does_too(run):
+    run(SOURCE, *OPTIONS).stdout.fnmatch_lines([EMULATED, "collected*", EMULATED])
+
+
+def test_no_summary_unless_a_gpu_test_was_selected(run):
+    assert ours(run(SOURCE, "-k", "plain")) == []
+    assert ours(run(SOURCE, "-k", "plain", *OPTIONS)) == [EMULATED]
+
+
+def test_no_gpu_is_said(run):
+    (line,) = ours(run(SOURCE))
+    assert line.startswith("gpulimits: no GPU found;")
+
+
+def test_workers_report_one_line_and_the_same_skips(run):
+    result = run(SOURCE, "-p", "xdist", "-n2", *OPTIONS)
+    result.assert_outcomes(passed=5, skipped=1)
+    assert ours(result) == [EMULATED] * 2
+    result.stdout.fnmatch_lines(["SKIPPED ?1? test_it.py:6: skip_hardware(amd) matches*"])
