@@ -37,6 +37,7 @@ class Arrays:
         """An array that `assert_close` refuses until it is written: NaN, or bytes of 0xA5.
 
         A torch dtype gives a torch tensor, and a NumPy dtype an array of `device.xp`.
+        Integers have no NaN: an unwritten one passes only where those very bytes are expected.
         """
         sizes = _sizes(shape)
         library = self._library(dtype)
@@ -50,7 +51,7 @@ class Arrays:
             return Torch("cpu" if self._device.emulated else "cuda")
         try:
             numeric = dtype is not None and NumpyLike(np).kind(dtype) in "biufc"
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):  # NumPy evaluates parts of a string.
             numeric = False
         if not numeric:
             raise ArgumentTypeError(

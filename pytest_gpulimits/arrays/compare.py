@@ -13,7 +13,7 @@ import numpy as np
 from ..exceptions import ArgumentTypeError, InputError, is_explained
 from .libraries import Array, Library, NumpyLike, dtype_name, library_of
 from .mismatch import Mismatch
-from .poison import integer_poison
+from .poison import POISON_BYTE, integer_poison
 
 __tracebackhide__ = is_explained
 
@@ -60,6 +60,7 @@ def assert_close(
             raise AssertionError(f"the shape is {shape}, expected {tuple(expected.shape)}")
 
     mismatch = Mismatch(shape, dtype_name(actual.dtype), actual.dtype.itemsize, rtol, atol)
+    actual = _bools_as_bytes(library, actual)
     for where, start in _chunks(shape, _HOST_CHUNK if library.on_host else _DEVICE_CHUNK):
         got = library.adopt(actual[where]).reshape(-1)
         wanted = _expected_chunk(library, expected, where, start, len(got))
@@ -92,14 +93,19 @@ def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
             yield (*outer, slice(first, first + step)), (count * shape[axis] + first) * inner
 
 
+def _bools_as_bytes(library: Library, array: Array) -> Array:
+    """As a bool, poison reads as True, and a copy may turn it into a real one."""
+    return array.view(library.dtype("uint8")) if library.kind(array.dtype) == "b" else array
+
+
 def _as_numbers(expected: Any) -> Array:
     library = library_of(expected)
     if library is not None and not isinstance(expected, np.ndarray | np.generic):
-        return expected
+        return _bools_as_bytes(library, expected)
     with suppress(ValueError):  # A ragged list.
         array = np.asarray(expected)
         if NumpyLike(np).kind(array.dtype) in "biufc":
-            return array
+            return _bools_as_bytes(NumpyLike(np), array)
     raise ArgumentTypeError(f"expected gives {reprlib.repr(expected)}; it must give numbers")
 
 
@@ -119,13 +125,11 @@ def _expected_chunk(library: Library, expected: Any, where: Where, start: int, s
 def _compare(library: Library, got: Array, wanted: Array, start: int, mismatch: Mismatch) -> None:
     kinds = library.kind(got.dtype) + library.kind(wanted.dtype)
     poison = None if kinds[0] in "fc" else integer_poison(library, got.dtype)
-    if kinds[0] == "b":
-        got = got.view(library.dtype("uint8"))  # As a bool, poison would read as True.
     wide = "complex128" if "c" in kinds else "float64"
     with np.errstate(all="ignore"):
         a, b = library.cast(got, wide), library.cast(wanted, wide)
         error = abs(a - b)
-        if set(kinds) <= set("biu"):
+        if set(kinds) <= set("iu"):
             # float64 cannot tell large integers apart, and int64 wraps between distant ones.
             exact = library.cast(got, "int64") - library.cast(wanted, "int64")
             distant = error >= 2.0**62
@@ -136,6 +140,8 @@ def _compare(library: Library, got: Array, wanted: Array, start: int, mismatch: 
         if mismatch.rtol or mismatch.atol:
             near = (error <= mismatch.atol + mismatch.rtol * abs(b)) & (error < math.inf)
             right |= near if poison is None else near & (a != float(poison))
+    if mismatch.dtype == "bool":
+        right &= a != float(POISON_BYTE)  # Even if `expected` is unwritten too.
     if bool(right.all()):
         return
     wrong = library.indices(0, len(got))[~right]

@@ -51,7 +51,7 @@ class NumpyLike:
 
     def adopt(self, value: Any) -> Array:
         if is_torch(value, "Tensor"):
-            value = value.detach().resolve_conj()
+            value = value.detach().resolve_conj().resolve_neg()
             value = (value.double() if value.is_floating_point() else value).cpu().numpy()
         elif self.on_host and _is_cupy(value):
             value = value.get()
@@ -90,7 +90,9 @@ class Torch:
         if _is_cupy(value):
             value = self._torch.from_dlpack(value.copy())
         elif not is_torch(value, "Tensor"):
-            value = self._torch.from_numpy(np.array(value))  # Keeps a Python float's 64 bits.
+            array = np.asarray(value)  # Keeps a Python float's 64 bits.
+            # torch knows one alias of each size, and only this machine's byte order.
+            value = self._torch.from_numpy(array.astype(array.dtype.name))
         return value.detach().to(self._device)
 
     def cast(self, array: Array, name: str) -> Array:
