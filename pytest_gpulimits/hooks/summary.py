@@ -32,8 +32,11 @@ class Summary:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.when == "teardown" and gpu_test_key in item.stash:
+        if call.when == "teardown" and (test := item.stash.get(gpu_test_key, None)):
             machine = self._run.machine
+            if machine.absence and not test.demands.emulate_without_gpu:
+                setattr(report, _ATTRIBUTE, [machine.absence, machine.absence])
+                return report
             runtime = machine.runtime_version()
             if self._described is None or self._described[0] != runtime:
                 self._described = runtime, machine.describe(with_runtime=True)
@@ -46,5 +49,7 @@ class Summary:
             self._label2line[label] = line
 
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
-        for line in self._label2line.values():
-            terminalreporter.write_line(f"gpulimits: {line}")
+        lines = self._label2line.values()
+        for line in lines:
+            if not any(other != line and other.startswith(line) for other in lines):
+                terminalreporter.write_line(f"gpulimits: {line}")

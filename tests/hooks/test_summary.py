@@ -38,7 +38,7 @@ def test_no_summary_unless_a_gpu_test_was_selected(run):
 
 def test_no_gpu_is_said(run):
     (line,) = ours(run(SOURCE))
-    assert line.startswith("gpulimits: no GPU found;")
+    assert line == "gpulimits: no GPU found"
 
 
 def test_workers_report_one_line_and_the_same_skips(run):
@@ -46,3 +46,8 @@ def test_workers_report_one_line_and_the_same_skips(run):
     result.assert_outcomes(passed=5, skipped=1)
     assert ours(result) == [EMULATED] * 2
     result.stdout.fnmatch_lines(["SKIPPED ?1? test_it.py:6: skip_hardware(amd) matches*"])
+
+
+def test_the_emulator_is_named_only_once_a_test_has_used_it(run):
+    (line,) = ours(run(SOURCE + "\n@mark.emulate_without_gpu\ndef test_z(): pass"))
+    assert line.startswith("gpulimits: no GPU found; emulate_without_gpu tests use the host")
