@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .arrays.allocation import Arrays
     from .arrays.compare import assert_close
+    from .arrays.hollow import Hollow
     from .exceptions import GpuLimitsWarning, KernelError, LaunchLimitError
     from .launch.current import get_device
     from .launch.device import Device
@@ -19,6 +20,7 @@ __all__ = [
     "CapPolicy",
     "Device",
     "GpuLimitsWarning",
+    "Hollow",
     "KernelError",
     "Launch",
     "LaunchLimitError",
@@ -31,6 +33,7 @@ _NAME2MODULE = {
     "CapPolicy": ".launch.planner",
     "Device": ".launch.device",
     "GpuLimitsWarning": ".exceptions",
+    "Hollow": ".arrays.hollow",
     "KernelError": ".exceptions",
     "Launch": ".launch.planner",
     "LaunchLimitError": ".exceptions",

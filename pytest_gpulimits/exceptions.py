@@ -25,6 +25,10 @@ class MissingToolError(GpuLimitsError, RuntimeError):
     """The machine lacks something that must be installed: a compiler, CuPy, a newer driver."""
 
 
+class UnsupportedError(GpuLimitsError, RuntimeError):
+    """This machine cannot do what the test asks. The plugin reports it as a skip."""
+
+
 class AllocationError(GpuLimitsError, MemoryError):
     """The device refused an allocation."""
 

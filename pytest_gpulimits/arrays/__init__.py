@@ -1,1 +1,1 @@
-"""Poisoned arrays, and their comparison on the device."""
+"""Poisoned and hollow arrays, and their comparison on the device."""

@@ -4,13 +4,14 @@ import itertools
 import math
 import numbers
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..exceptions import ArgumentTypeError, InputError, is_explained
+from .hollow import Hollow
 from .libraries import Array, Library, NumpyLike, dtype_name, library_of
 from .mismatch import Mismatch
 from .poison import POISON_BYTE, integer_poison
@@ -42,7 +43,14 @@ def assert_close(
 
     `expected` is an array of the same shape, a scalar, or a function that maps an int64 array of
     flat indices to the values there. `rtol` defaults to what suits the dtype of `actual`.
+    Of a `Hollow`, only the windows are checked.
     """
+    windows = None
+    if isinstance(actual, Hollow):
+        actual, windows = actual.array, actual.windows
+    if isinstance(expected, Hollow):
+        _check_covers(expected, windows)
+        expected = expected.array
     library = library_of(actual)
     if library is None:
         raise ArgumentTypeError(
@@ -61,7 +69,13 @@ def assert_close(
 
     mismatch = Mismatch(shape, dtype_name(actual.dtype), actual.dtype.itemsize, rtol, atol)
     actual = _bools_as_bytes(library, actual)
-    for where, start in _chunks(shape, _HOST_CHUNK if library.on_host else _DEVICE_CHUNK):
+    limit = _HOST_CHUNK if library.on_host else _DEVICE_CHUNK
+    if windows is None:
+        chunks = _chunks(shape, limit)
+    else:
+        mismatch.in_windows = sum(window.stop - window.start for window in windows)
+        chunks = itertools.chain.from_iterable(_window_chunks(shape, w, limit) for w in windows)
+    for where, start in chunks:
         got = library.adopt(actual[where]).reshape(-1)
         wanted = _expected_chunk(library, expected, where, start, len(got))
         _compare(library, got, wanted, start, mismatch)
@@ -91,6 +105,38 @@ def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
     for count, outer in enumerate(itertools.product(*map(range, shape[:axis]))):
         for first in range(0, shape[axis], step):
             yield (*outer, slice(first, first + step)), (count * shape[axis] + first) * inner
+
+
+def _window_chunks(
+    shape: tuple[int, ...], window: slice, limit: int
+) -> Iterator[tuple[Where, int]]:
+    """As `_chunks`, for a range of flat indices: the largest slice that fits, again and again."""
+    start = window.start
+    while start < window.stop:
+        room, size = min(limit, window.stop - start), 1
+        where: Where = ()
+        for axis, extent in enumerate(shape):
+            inner = math.prod(shape[axis + 1 :])
+            at = start // inner % extent
+            if inner <= room and start % inner == 0:
+                count = min(room // inner, extent - at)
+                where, size = (*where, slice(at, at + count)), count * inner
+                break
+            where = (*where, at)
+        yield where, start
+        start += size
+
+
+def _check_covers(expected: Hollow, windows: Sequence[slice] | None) -> None:
+    size = math.prod(expected.array.shape)
+    for window in [slice(0, size)] if windows is None else windows:
+        if size and not any(
+            w.start <= window.start and window.stop <= w.stop for w in expected.windows
+        ):
+            raise InputError(
+                f"expected is hollow, and has only filler in part of {window.start:,} to "
+                f"{window.stop:,}; make both arrays hollow, with the same `real`"
+            )
 
 
 def _bools_as_bytes(library: Library, array: Array) -> Array:

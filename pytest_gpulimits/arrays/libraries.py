@@ -9,6 +9,20 @@ import numpy as np
 Array = Any  # A NumPy or CuPy array, or a torch tensor: they share no type.
 
 
+class Memory(Protocol):
+    address: int
+    nbytes: int
+
+
+class _Bytes:
+    """Memory, as NumPy's array interface or CUDA's describes it."""
+
+    def __init__(self, memory: Memory, interface: str) -> None:
+        self._memory = memory
+        shape, data = (memory.nbytes,), (memory.address, False)
+        setattr(self, interface, {"shape": shape, "typestr": "|u1", "data": data, "version": 3})
+
+
 class Library(Protocol):
     on_host: bool
 
@@ -26,6 +40,12 @@ class Library(Protocol):
         """A scalar, or an array of any library, as an array of this one."""
 
     def cast(self, array: Array, name: str) -> Array: ...
+
+    def ordinal(self) -> int:
+        """The GPU that new arrays go to."""
+
+    def over(self, memory: Memory, dtype: Any) -> Array:
+        """A flat array in memory that is not the library's own. It keeps `memory` alive."""
 
     def release_cached_memory(self) -> None: ...
 
@@ -59,6 +79,17 @@ class NumpyLike:
 
     def cast(self, array: Array, name: str) -> Array:
         return array.astype(name, copy=False)
+
+    def ordinal(self) -> int:
+        return 0 if self.on_host else int(self._xp.cuda.Device().id)
+
+    def over(self, memory: Memory, dtype: Any) -> Array:
+        if self.on_host:
+            return np.asarray(_Bytes(memory, "__array_interface__")).view(dtype)
+        cuda = self._xp.cuda
+        unowned = cuda.UnownedMemory(memory.address, memory.nbytes, memory, self.ordinal())
+        size = memory.nbytes // np.dtype(dtype).itemsize
+        return self._xp.ndarray(size, dtype, cuda.MemoryPointer(unowned, 0))
 
     def release_cached_memory(self) -> None:
         if not self.on_host:
@@ -97,6 +128,15 @@ class Torch:
 
     def cast(self, array: Array, name: str) -> Array:
         return array.to(self.dtype(name))
+
+    def ordinal(self) -> int:
+        return 0 if self.on_host else int(self._torch.cuda.current_device())
+
+    def over(self, memory: Memory, dtype: Any) -> Array:
+        if self.on_host:
+            return self._torch.from_numpy(NumpyLike(np).over(memory, np.uint8)).view(dtype)
+        self._torch.cuda.synchronize()  # Makes the context, without which the pointer is unknown.
+        return self._torch.as_tensor(_Bytes(memory, "__cuda_array_interface__")).view(dtype)
 
     def release_cached_memory(self) -> None:
         if not self.on_host:

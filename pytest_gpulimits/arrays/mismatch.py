@@ -24,6 +24,7 @@ class Mismatch:
     itemsize: int
     rtol: float
     atol: float
+    in_windows: int | None = None  # How many values were checked, if not all.
     count: int = 0
     poisoned: int = 0
     first: int = 0
@@ -46,9 +47,11 @@ class Mismatch:
         for extent in reversed(self.shape):
             position.insert(0, self.first // size % extent)
             size *= extent
+        checked = f"{size:,} {self.dtype} values"
+        if self.in_windows is not None:
+            checked = f"the {self.in_windows:,} values in the windows of {checked}"
         lines = [
-            f"{self.count:,} of {size:,} {self.dtype} values are wrong "
-            f"(rtol={self.rtol:g}, atol={self.atol:g})",
+            f"{self.count:,} of {checked} are wrong (rtol={self.rtol:g}, atol={self.atol:g})",
             f"first at flat index {self.first:,} ({against_limits(self.first)})",
             f"  {position}: got {self.got!r}, expected {self.wanted!r}",
         ]

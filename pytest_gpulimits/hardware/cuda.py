@@ -80,6 +80,12 @@ def loaded_drivers() -> list[Driver]:
     return [_driver(path) for path in loaded(CUDA_DRIVER_PATTERN)]
 
 
+def started_driver() -> Driver:
+    driver = _driver(CUDA_DRIVER)
+    driver.call("Init", 0)
+    return driver
+
+
 def synchronize() -> DeviceError | None:
     """Wait for this process's work. The driver also sees CuPy's, whose runtime is private."""
     errors = [

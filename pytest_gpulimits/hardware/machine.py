@@ -13,6 +13,7 @@ from .runtime import Runtime
 from .sizes import GIB, format_size
 from .vendors import ROCM_MAX_THREADS, VENDORS
 from .versions import runtime_version
+from .virtual_memory import DeviceMemory, HostMemory, VirtualMemory
 
 # A context takes about half of this. Whatever else is missing from an idle device's free memory
 # is held by other programs, and does not make the device any smaller.
@@ -103,6 +104,12 @@ class Machine:
         """The runtime that gives out the device's raw memory."""
         vendor = None if self.device.emulated else self.device.vendor
         return process.load_runtime(vendor) if vendor else self._host_runtime
+
+    def virtual_memory(self, ordinal: int) -> VirtualMemory:
+        device = self.device
+        if device.emulated or device.vendor is None:
+            return HostMemory()
+        return DeviceMemory(process.memory_api(device.vendor), ordinal, device.label)
 
     def peek_last_error(self) -> DeviceError | None:
         return next(filter(None, (runtime.peek_last_error() for runtime in self._runtimes())), None)

@@ -1,6 +1,7 @@
 """The GPU runtimes inside this process, whoever loaded them."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 
 from ..exceptions import MissingToolError
@@ -46,3 +47,10 @@ def load_runtime(vendor_name: str) -> NativeRuntime:
             f"install the {vendor.api} toolkit, or point {vendor.root_variables[0]} at it"
         )
     return NativeRuntime(vendor, library)
+
+
+def memory_api(vendor_name: str) -> Callable[..., DeviceError | None]:
+    """Calls the virtual memory functions, which CUDA has in its driver and HIP in its runtime."""
+    return (
+        cuda.started_driver().call if vendor_name == NVIDIA.name else load_runtime(vendor_name).call
+    )

@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import pytest
 
-from ..exceptions import MissingToolError
+from ..exceptions import MissingToolError, UnsupportedError
 from . import outcomes
 from .run import Run, gpu_test_key
 
@@ -42,6 +42,8 @@ class Failures:
             else:
                 self._reported_tools.add(str(error))
                 outcomes.make_failed(report, str(error))
+        elif isinstance(error, UnsupportedError):
+            outcomes.make_skipped(report, item, str(error))
         elif isinstance(error, pytest.fail.Exception) and error.msg == test.error and test.error:
             outcomes.make_failed(report, test.error)  # No xfail mark may hide it.
         elif test.demands.vram and test.demands.vram.oom == "skip" and is_out_of_memory(error):

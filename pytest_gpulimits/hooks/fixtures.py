@@ -25,7 +25,7 @@ def gpu_device() -> "Device":
 
 @pytest.fixture
 def gpu_arrays() -> Iterator["Arrays"]:
-    """Makes poisoned arrays on the device, and frees them at teardown."""
+    """Makes poisoned and hollow arrays on the device, and frees them at teardown."""
     from ..arrays.allocation import Arrays  # Imports NumPy.
 
     with Arrays(get_device()) as arrays:

@@ -5,14 +5,17 @@ from types import ModuleType
 from typing import Protocol
 
 from .planner import Launch
+from .selection import Selection
 
 # The name under which compilers see the caller's source.
 SOURCE_NAME = "kernel.cu"
 
 
 class Compiled(Protocol):
-    def __call__(self, launch: Launch, args: Sequence[object], shared_mem: int) -> None:
-        """Start a launch that is known to be legal."""
+    def __call__(
+        self, launch: Launch, args: Sequence[object], shared_mem: int, only: Selection | None
+    ) -> None:
+        """Start a launch that is known to be legal. Blocks outside `only` need not run."""
 
 
 class Backend(Protocol):

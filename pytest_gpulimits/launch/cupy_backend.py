@@ -83,7 +83,7 @@ class CupyBackend:
                 f"CuPy cannot compile kernels ({_one_line(error)}); {self._install}"
             ) from None
 
-        def run(launch: Launch, args: Sequence[object], shared_mem: int) -> None:
+        def run(launch: Launch, args: Sequence[object], shared_mem: int, only: object) -> None:
             function(
                 tuple(launch.grid), launch.block, tuple(map(_for_cupy, args)), shared_mem=shared_mem
             )

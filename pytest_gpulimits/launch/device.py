@@ -19,6 +19,7 @@ from .cupy_backend import CupyBackend
 from .diagnostics import relocate
 from .emulator.backend import EmulatorBackend
 from .planner import CapPolicy, Extent, Launch
+from .selection import Selection, as_ranges
 
 __tracebackhide__ = is_explained
 
@@ -57,6 +58,7 @@ class Device:
         )
         self._compiled: dict[tuple[str, str], Compiled] = {}
         self._recordings: list[tuple[list[Launch], int | None]] = []
+        self._only: Selection | None = None
 
     def __repr__(self) -> str:
         return f"<Device: {self._machine.device.label}>"
@@ -87,7 +89,7 @@ class Device:
                 raise ArgumentTypeError(f"give the arguments of {name} as a tuple, such as (x,)")
             launch = planner.as_launch(grid, block)
             planner.check(launch, self._machine.device)
-            compiled(launch, args, _count("shared_mem", shared_mem, least=0))
+            compiled(launch, args, _count("shared_mem", shared_mem, least=0), self._only)
             for launches, _ in self._recordings:
                 launches.append(launch)
 
@@ -117,6 +119,18 @@ class Device:
             yield launches
         finally:
             self._recordings.pop()
+
+    @contextmanager
+    def only_blocks(self, ranges: Selection) -> Iterator[None]:
+        """The emulator runs just these blocks of each launch made inside. A GPU runs them all.
+
+        Give linear block numbers and ranges of them, or a function from a `Launch` to those.
+        """
+        outer, self._only = self._only, ranges if callable(ranges) else as_ranges(ranges)
+        try:
+            yield
+        finally:
+            self._only = outer
 
     def raw_alloc(self, nbytes: int) -> RawAllocation:
         """The runtime's own malloc. A failure raises MemoryError and leaves the last error set."""

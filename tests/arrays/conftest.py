@@ -15,6 +15,10 @@ class Maker:
     def poisoned(self, shape, dtype):
         return self._arrays.poisoned(shape, getattr(self._torch, dtype) if self._torch else dtype)
 
+    def hollow(self, shape, dtype, **options):
+        dtype = getattr(self._torch, dtype) if self._torch else dtype
+        return self._arrays.hollow(shape, dtype, **options)
+
     def __call__(self, values, dtype=None):
         array = np.array(values, dtype)
         if self._torch:

@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import math
 import os
 import re
 import threading
@@ -15,6 +14,7 @@ import numpy as np
 from ...exceptions import KernelError, LaunchLimitError, MissingToolError, is_explained
 from ..backend import SOURCE_NAME, Compiled
 from ..planner import Launch
+from ..selection import Selection, selected
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
 
@@ -94,21 +94,24 @@ class EmulatorBackend:
             for kind, size in itertools.takewhile(any, exports.parameters)
         ]
 
-        def run(launch: Launch, args: Sequence[object], shared_mem: int) -> None:
+        def run(
+            launch: Launch, args: Sequence[object], shared_mem: int, only: Selection | None
+        ) -> None:
             if shared_mem > _DYNAMIC_SHARED_BYTES:
                 raise LaunchLimitError(
                     f"shared_mem={shared_mem:,} is past the limit, {_DYNAMIC_SHARED_BYTES:,} bytes"
                 )
             values = pack(name, parameters, args)
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-            blocks = math.prod(launch.grid)
+            ranges = selected(only, launch)
+            ends = [end for each in (*ranges, range(0)) for end in (each.start, each.stop)]
             message = ctypes.create_string_buffer(512)
             with _launching:
                 failed = scheduler.emulator_launch(
                     ctypes.byref(_Launch(launch.grid, launch.block, self._wave_size, pointers)),
                     ctypes.c_void_p(exports.run_threads),
-                    (ctypes.c_ulonglong * 4)(0, blocks, 0, 0),
-                    ctypes.c_ulonglong(blocks),
+                    (ctypes.c_ulonglong * len(ends))(*ends),
+                    ctypes.c_ulonglong(sum(map(len, ranges))),
                     _cores(),
                     message,
                     len(message),

@@ -1,0 +1,88 @@
+"""A whole address range with real memory in parts, and one shared filler behind all the rest."""
+
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+
+from .process import synchronize
+from .virtual_memory import VirtualMemory
+
+# The filler grows with the range, to keep to about this many mappings. Each takes 40 us on a GPU,
+# and Linux allows a process 65,530.
+_MAPPINGS = 2048
+
+
+def merged(ranges: Iterable[range]) -> list[range]:
+    """The same numbers, in ascending ranges that neither touch nor are empty."""
+    result: list[range] = []
+    for each in sorted(filter(None, ranges), key=lambda each: each.start):
+        if result and each.start <= result[-1].stop:
+            result[-1] = range(result[-1].start, max(result[-1].stop, each.stop))
+        else:
+            result.append(each)
+    return result
+
+
+def _round_up(nbytes: int, granule: int) -> int:
+    return -(-nbytes // granule) * granule
+
+
+def lay_out(nbytes: int, real: Iterable[range], granule: int) -> tuple[list[range], list[range]]:
+    """The pieces of real memory and those of filler. Together they tile the range."""
+    size = _round_up(nbytes, granule)
+    pieces = merged(
+        range(r.start - r.start % granule, _round_up(r.stop, granule)) for r in real if r
+    )
+    large = _round_up(size // _MAPPINGS + 1, granule)
+
+    def tile(start: int, stop: int) -> Iterator[range]:
+        # A handle is mapped whole or not at all, so the rest of a gap needs a smaller filler.
+        middle = stop - (stop - start) % large
+        yield from (range(at, at + large) for at in range(start, middle, large))
+        yield from (range(at, at + granule) for at in range(middle, stop, granule))
+
+    ends = [0, *itertools.chain.from_iterable((piece.start, piece.stop) for piece in pieces), size]
+    return pieces, [
+        piece for gap in zip(ends[::2], ends[1::2], strict=True) for piece in tile(*gap)
+    ]
+
+
+class HollowMemory:
+    """`nbytes` at `address`, real in the byte ranges `real`, with `guard` unmapped on each side.
+
+    The addresses stay reserved while anything refers to this object, so that a stale array can
+    never reach memory that has since become someone else's.
+    """
+
+    def __init__(
+        self, memory: VirtualMemory, nbytes: int, real: Iterable[range], guard: int
+    ) -> None:
+        pieces, fillers = lay_out(nbytes, real, memory.granule)
+        size, guard = _round_up(nbytes, memory.granule), _round_up(guard, memory.granule)
+        self.nbytes = nbytes
+        # Writing these reaches all the memory there is: each real piece, and each filler once.
+        self.distinct = [*pieces, *{len(piece): piece for piece in fillers}.values()]
+        with ExitStack() as reserved:
+            start = memory.reserve(size + 2 * guard)
+            reserved.callback(memory.free, start, size + 2 * guard)
+            self.address = start + guard
+            self._mapped = mapped = reserved.enter_context(ExitStack())
+            piece2handle = {}
+            for piece in self.distinct:
+                piece2handle[piece] = memory.create(len(piece))
+                mapped.callback(memory.release, piece2handle[piece])
+            size2filler = {
+                len(piece): piece2handle[piece] for piece in self.distinct[len(pieces) :]
+            }
+            for piece in (*pieces, *fillers):
+                handle = piece2handle[piece] if piece in piece2handle else size2filler[len(piece)]
+                memory.map(self.address + piece.start, len(piece), handle)
+                mapped.callback(memory.unmap, self.address + piece.start, len(piece))
+            memory.grant(self.address, size)
+            mapped.callback(synchronize)  # Unmapping does not wait for kernels.
+            weakref.finalize(self, reserved.pop_all().close).atexit = False
+
+    def unmap(self) -> None:
+        """Give the memory back now, rather than when the last array over it goes."""
+        self._mapped.close()

@@ -1,0 +1,45 @@
+"""Which of a launch's blocks the emulator runs."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import SupportsIndex
+
+from ..exceptions import ArgumentTypeError, InputError, is_explained
+from ..hardware.hollow_memory import merged
+from .planner import Launch
+
+__tracebackhide__ = is_explained
+
+Blocks = Iterable[range | SupportsIndex]
+Selection = Blocks | Callable[[Launch], Blocks]
+
+
+def as_ranges(blocks: Blocks) -> list[range]:
+    """A range is itself a collection of blocks, but too large a one to go through."""
+    items = [blocks] if isinstance(blocks, range) or not isinstance(blocks, Iterable) else blocks
+    ranges = []
+    for item in items:
+        each = range(item, operator.index(item) + 1) if isinstance(item, SupportsIndex) else item
+        if not isinstance(each, range) or each.step != 1 or each.start < 0:
+            raise ArgumentTypeError(
+                f"only_blocks was given {item!r}; give linear block numbers, or ranges of them, "
+                "such as [range(4), 8_388_606]"
+            )
+        ranges.append(each)
+    return merged(ranges)
+
+
+def selected(selection: Selection | None, launch: Launch) -> list[range]:
+    """Linear block numbers, x fastest. Those past the end of the grid are left out."""
+    count = math.prod(launch.grid)
+    if selection is None:
+        return [range(count)]
+    asked = as_ranges(selection(launch) if callable(selection) else selection)
+    ranges = merged(range(each.start, min(each.stop, count)) for each in asked)
+    if not ranges:
+        raise InputError(
+            f"only_blocks names none of the {count:,} blocks of {launch}, so nothing would run; "
+            "give a function of the launch, if the launches inside differ"
+        )
+    return ranges
