@@ -51,3 +51,15 @@ def check_product(device: Device, val: Array, x: Array, y: Array, base: int) -> 
     check_array(device, "x", x, [None], [val.dtype.name])
     check_array(device, "y", y, [None], [val.dtype.name])
     check_choice("base", base, (0, 1))
+
+
+def check_offsets(
+    device: Device, name: str, offsets: Array, end: int, count: int | None = None
+) -> None:
+    """The bounds of `count` segments, which must lie within `end` items."""
+    check_array(device, name, offsets, [None if count is None else count + 1], INTEGERS)
+    if offsets.size == 0:
+        raise ValueError(f"{name} is empty; give each segment's start, and then the last one's end")
+    first, last = int(offsets[0]), int(offsets[-1])
+    if not 0 <= first <= last <= end:
+        raise ValueError(f"{name} runs from {first:,} to {last:,}; keep it within 0 to {end:,}")
