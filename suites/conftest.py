@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__package__}.large", f"{__package__}.small")
+pytest.register_assert_rewrite(f"{__package__}.launches", f"{__package__}.small")
 
 from pytest_gpulimits import Arrays, Device  # noqa: E402
 
-from .large import Large  # noqa: E402
+from .full import Full  # noqa: E402
 from .small import Small  # noqa: E402
 
 
@@ -22,8 +22,8 @@ def small(
 
 
 @pytest.fixture
-def big(request: pytest.FixtureRequest, gpu_device: Device, gpu_arrays: Arrays) -> Large:
-    """The arrays that `large` declared."""
-    kind, shapes = request.param
-    case: Large = kind(gpu_device, gpu_arrays, shapes(**request.node.callspec.params))
+def big(request: pytest.FixtureRequest, gpu_device: Device, gpu_arrays: Arrays) -> Full:
+    """The case that `large` declared: the full-size one, or its twin."""
+    case: Full = request.param(**request.node.callspec.params)
+    case.device, case.arrays = gpu_device, gpu_arrays
     return case

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .large import Input, Large, Shapes
-from .patterns import Array, E
+from pytest_gpulimits import Launch
+
+from .full import Full, Input, Shapes
+from .launches import thread_each
+from .patterns import Array, E, near_limits
 from .small import Small
 from .sparse import COLUMNS, ROWS
 
@@ -14,6 +17,9 @@ from .sparse import COLUMNS, ROWS
 BAND = 64
 _ROWS = E // BAND
 _COLUMNS = _ROWS + BAND - 1
+
+# The elements of y that a twin checks. All their entries lie in windows.
+BAND_SPOTS = [slice(s.start // BAND, s.stop // BAND) for s in near_limits(E, 2**16)]
 
 
 def small_entries(small: Small, dtype: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -37,12 +43,18 @@ def band_col(k: Array) -> Array:
     return k // BAND + k % BAND
 
 
-def band_x(big: Large) -> Input:
+def band_owners(launch: Launch, j: Array) -> Array:
+    """The blocks that scale y[j], and those with an entry of row j or of column j."""
+    rows = (j[:, None] - np.arange(BAND)).clip(0)
+    return thread_each(launch, np.append(j, rows * BAND))
+
+
+def band_x(big: Full) -> Input:
     """64 * 8191 * 31 < 2^24, so that every sum is exact in float32, in any order."""
     return big.input("x", lambda j: 1 + j % 31)
 
 
-def check_band_product(big: Large, y: Array, val: Input, x: Input, transpose: bool) -> None:
+def check_band_product(big: Full, y: Array, val: Input, x: Input, transpose: bool) -> None:
     """y = 2 op(A) x."""
 
     def term(j: Array, slot: int) -> Array:
@@ -51,4 +63,4 @@ def check_band_product(big: Large, y: Array, val: Input, x: Input, transpose: bo
         row = (j - slot).clip(0, _ROWS - 1)
         return val.at(row * BAND + slot) * x.at(row) * (row == j - slot)
 
-    big.check(y, lambda j: 2 * sum(term(j, slot) for slot in range(BAND)))
+    big.check(y, lambda j: 2 * sum(term(j, slot) for slot in range(BAND)), BAND_SPOTS)

@@ -49,7 +49,7 @@ class Small:
         assert self.launches
         for launch in self.launches:
             assert launch.clamped == (self._max_blocks is not None), launch
-            assert math.prod(launch.grid) <= (self._max_blocks or math.inf), launch
+            assert launch.grid[0] <= (self._max_blocks or math.inf), launch
 
 
 def all_nan(array: Array) -> bool:

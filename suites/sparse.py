@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pytest_gpulimits import assert_close
 
-from .large import Input, Large, Shapes
-from .patterns import Array, E, swapped_pairs, u
+from .full import Full, Input, Shapes
+from .patterns import Array, E, off_the_windows, swapped_pairs, u
 from .small import Small, all_nan
 
 # Over 3 blocks of 1024 threads each, and no multiple of any block.
@@ -35,9 +35,9 @@ def vector_shapes(size: int = E, index_dtype: str = "int64", **_: object) -> Sha
     return {"val": ((size,), "float32"), "ind": ((size,), index_dtype), "y": ((size,), "float32")}
 
 
-def large_vector(big: Large, size: int = E) -> tuple[Input, Input]:
+def large_vector(big: Full, size: int = E) -> tuple[Input, Input]:
     """Values and indices, with nnz = size. The indices are their own inverse."""
-    return big.input("val", u), big.input("ind", swapped_pairs(size))
+    return big.input("val", u), big.input("ind", swapped_pairs(size), off_the_windows)
 
 
 class SmallMatrix(NamedTuple):

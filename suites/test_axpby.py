@@ -5,7 +5,8 @@ import pytest
 from gpulimits_kernels import axpby
 from pytest_gpulimits import assert_close
 
-from .large import assert_thread_each, large
+from .large import large
+from .launches import assert_thread_each
 from .patterns import E, v
 from .small import all_nan, every_sparse_type
 from .sparse import SIZE, large_vector, small_vector, vector_shapes

@@ -5,8 +5,9 @@ import pytest
 from gpulimits_kernels import rot
 from pytest_gpulimits import CapPolicy, assert_close
 
-from .large import assert_thread_each, large
-from .patterns import E, v
+from .large import large
+from .launches import assert_thread_each
+from .patterns import E, near_limits, v
 from .small import every_sparse_type
 from .sparse import SIZE, large_vector, small_vector, vector_shapes
 
@@ -28,13 +29,13 @@ def test_matches_reference(small, dtype, index_dtype, base):
     small.assert_variant_ran()
 
 
-def rotate_and_check(big, size, policy):
+def rotate_and_check(big, size, policy, spots=None):
     # y lies above every value of val, so that no result is zero. All of them are exact.
     (val, ind), y = large_vector(big, size), big.input("y", lambda j: 8192 + v(j))
-    with big.running() as launches:
+    with big.running(spots) as launches:
         rot(big.device, val.array, ind.array, y.array, c=0.75, s=0.5, policy=policy)
-    big.check(val.array, lambda k: 0.75 * val.at(k) + 0.5 * y.at(ind.at(k)))
-    big.check(y.array, lambda j: 0.75 * y.at(j) - 0.5 * val.at(ind.at(j)))
+    big.check(val.array, lambda k: 0.75 * val.at(k) + 0.5 * y.at(ind.at(k)), spots)
+    big.check(y.array, lambda j: 0.75 * y.at(j) - 0.5 * val.at(ind.at(j)), spots)
     return launches
 
 
@@ -47,5 +48,6 @@ def test_past_2_32_threads(big):
 @large(lambda **_: vector_shapes(INT32_MAX, "int32"), extra=True)
 def test_stride_counter_passes_2_31(big):
     """A counter of the index's type overflows on its last step, though nnz fits."""
-    (launch,) = rotate_and_check(big, INT32_MAX, CapPolicy.ALWAYS)
+    spots = near_limits(INT32_MAX, 2**12)  # The whole windows would take in every block.
+    (launch,) = rotate_and_check(big, INT32_MAX, CapPolicy.ALWAYS, spots)
     assert launch.clamped

@@ -5,7 +5,8 @@ import pytest
 from gpulimits_kernels import scatter
 from pytest_gpulimits import assert_close
 
-from .large import assert_thread_each, large
+from .large import large
+from .launches import assert_thread_each
 from .patterns import E
 from .small import every_sparse_type
 from .sparse import SIZE, large_vector, small_vector, vector_shapes

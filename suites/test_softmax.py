@@ -9,7 +9,8 @@ from gpulimits_kernels import softmax_backward, softmax_forward
 from pytest_gpulimits import assert_close
 
 from .large import large
-from .patterns import U_PERIOD, u
+from .launches import thread_each
+from .patterns import U_PERIOD, near_limits, u
 from .small import all_nan
 
 pytestmark = pytest.mark.emulate_without_gpu
@@ -102,11 +103,18 @@ def images(*names):
 
 def row_sums(big, layout, term):
     """The function that gives, for flat indices, the sum of `term` over each one's channels."""
-    xp, inner = big.device.xp, SIDE**2 if layout == "NCHW" else 1
-    channels = xp.arange(SIDE) * inner
-    # The inputs repeat, so rows whose first elements lie whole periods apart have the same sum.
-    table = term(xp.arange(U_PERIOD)[:, None] + channels).sum(axis=1)
-    return lambda i: table[(i - i // inner % SIDE * inner) % U_PERIOD]
+    inner = SIDE**2 if layout == "NCHW" else 1
+    from_first = big.summed(SIDE, lambda first, c: term(first + c * inner))
+    if big.whole:  # The inputs repeat, so rows that start whole periods apart have the same sum.
+        table = from_first(big.device.xp.arange(U_PERIOD))
+        return lambda i: table[(i - i // inner % SIDE * inner) % U_PERIOD]
+    return lambda i: from_first(i - i // inner % SIDE * inner)
+
+
+def owners(layout):
+    if layout == "NHWC":  # A block takes a row.
+        return lambda launch, i: i // SIDE % launch.grid[0]
+    return lambda launch, i: thread_each(launch, i // SIDE**3 * SIDE**2 + i % SIDE**2)
 
 
 # At N = 2 the last offset is 2^31 - 1, which a signed one still holds. N = 3 is past 2^31, and
@@ -124,14 +132,15 @@ def row_sums(big, layout, term):
 def test_forward_large_numel(big, n, algorithm, layout):
     xp = big.device.xp
     x, y = big.input("x", lambda i: u(i) / 2048), big.output("y")
-    with big.running():
+    spots = near_limits(y.size, 512)  # In NCHW every pixel touches a window, so these are narrow.
+    with big.running(spots, owners(layout)):
         softmax_forward(big.device, x.array, y, algorithm=algorithm, layout=layout)
     sums = row_sums(big, layout, lambda i: xp.exp(x.at(i)))
 
     def expected(i):
         return x.at(i) - xp.log(sums(i)) if algorithm == "LOG" else xp.exp(x.at(i)) / sums(i)
 
-    big.check(y, expected, rtol=1e-5)
+    big.check(y, expected, spots, rtol=1e-5)
 
 
 @pytest.mark.parametrize("n", [5])
@@ -140,7 +149,8 @@ def test_backward_large_numel(big, n):
     # y is so small that the sum stays well below every dy, and no result comes near zero.
     y, dy = big.input("y", lambda i: u(i) / 2**26), big.input("dy", lambda i: 1 + u(3 * i) / 2048)
     dx = big.output("dx")
-    with big.running():
+    spots = near_limits(dx.size, 512)
+    with big.running(spots, owners("NCHW")):
         softmax_backward(big.device, y.array, dy.array, dx)
     sums = row_sums(big, "NCHW", lambda i: dy.at(i) * y.at(i))
-    big.check(dx, lambda i: y.at(i) * (dy.at(i) - sums(i)), rtol=1e-5)
+    big.check(dx, lambda i: y.at(i) * (dy.at(i) - sums(i)), spots, rtol=1e-5)

@@ -6,9 +6,19 @@ import pytest
 
 from gpulimits_kernels import spmv_coo
 
-from .coo import band_col, band_row, band_shapes, band_x, check_band_product, small_entries
-from .large import assert_thread_each, large
-from .patterns import E, u
+from .coo import (
+    BAND_SPOTS,
+    band_col,
+    band_owners,
+    band_row,
+    band_shapes,
+    band_x,
+    check_band_product,
+    small_entries,
+)
+from .large import large
+from .launches import assert_thread_each
+from .patterns import E, off_the_windows, u
 from .small import every_sparse_type
 from .sparse import SmallMatrix, both_ways, check_nan_is_carried, check_product
 
@@ -41,11 +51,12 @@ def shapes(transpose, **_):
 
 
 @both_ways
-@large(shapes, extra=True)
+@large(shapes, real=("x", "y"), extra=True)
 def test_past_2_32_threads(big, transpose):
-    row, col = big.input("row", band_row), big.input("col", band_col)
+    row = big.input("row", band_row, off_the_windows)
+    col = big.input("col", band_col, off_the_windows)
     val, x, y = big.input("val", u), band_x(big), big.output("y")
-    with big.running() as launches:
+    with big.running(BAND_SPOTS, band_owners) as launches:
         spmv_coo(
             big.device, val.array, row.array, col.array, x.array, y, alpha=2, transpose=transpose
         )

@@ -7,9 +7,19 @@ import pytest
 
 from gpulimits_kernels import spmv_coo_aos
 
-from .coo import BAND, band_row, band_shapes, band_x, check_band_product, small_entries
-from .large import assert_thread_each, large
-from .patterns import E, u
+from .coo import (
+    BAND,
+    BAND_SPOTS,
+    band_owners,
+    band_row,
+    band_shapes,
+    band_x,
+    check_band_product,
+    small_entries,
+)
+from .large import large
+from .launches import assert_thread_each
+from .patterns import E, off_the_windows, u
 from .small import every_sparse_type
 from .sparse import SmallMatrix, both_ways, check_nan_is_carried, check_product
 
@@ -42,11 +52,11 @@ def shapes(transpose, **_):
 
 
 @both_ways
-@large(shapes, extra=True)
+@large(shapes, real=("x", "y"), extra=True)
 def test_past_2_32_threads(big, transpose):
-    ind = big.input("ind", lambda i: band_row(i // 2) + i % 2 * (i // 2 % BAND))
+    ind = big.input("ind", lambda i: band_row(i // 2) + i % 2 * (i // 2 % BAND), off_the_windows)
     val, x, y = big.input("val", u), band_x(big), big.output("y")
-    with big.running() as launches:
+    with big.running(BAND_SPOTS, band_owners) as launches:
         spmv_coo_aos(big.device, val.array, ind.array, x.array, y, alpha=2, transpose=transpose)
     check_band_product(big, y, val, x, transpose)
     assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 256)

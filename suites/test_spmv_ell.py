@@ -7,8 +7,9 @@ import pytest
 
 from gpulimits_kernels import spmv_ell
 
-from .large import assert_thread_each, large
-from .patterns import E, swapped_pairs, u
+from .large import large
+from .launches import assert_thread_each
+from .patterns import E, off_the_windows, swapped_pairs, u
 from .small import every_sparse_type
 from .sparse import COLUMNS, ROWS, SmallMatrix, both_ways, check_nan_is_carried, check_product
 
@@ -48,7 +49,7 @@ def shapes(**_):
 @both_ways
 @large(shapes, extra=True)
 def test_past_2_32_threads(big, transpose):
-    val, col = big.input("val", u), big.input("col", swapped_pairs(E))
+    val, col = big.input("val", u), big.input("col", swapped_pairs(E), off_the_windows)
     x, y = big.input("x", lambda j: 1 + j % 1021), big.output("y")  # Every product is exact.
     with big.running() as launches:
         spmv_ell(big.device, val.array, col.array, x.array, y, alpha=2, transpose=transpose)

@@ -1,0 +1,68 @@
+"""Collectives in the two groups that a predicate splits each wave into."""
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import COLLECTIVES, ballot_groups
+from pytest_gpulimits import assert_close
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+THREADS = 9 * 64  # Over 3 blocks, and no multiple of one.
+
+SPLITS = {
+    "even-odd": lambda lane, wave: lane % 2 == 0,
+    "uneven": lambda lane, wave: (lane % 5 == 1) | (lane == wave - 1),
+    "one-lane": lambda lane, wave: lane == wave - 3,
+    "no-split": lambda lane, wave: lane >= 0,
+}
+
+
+def reference(values, votes, taken):
+    """One group's results, by name."""
+    rank = np.arange(values.size)
+
+    def select(member):
+        return values[np.where((member >= 0) & (member < values.size), member, rank)]
+
+    return {
+        "barrier": np.roll(values, -1),
+        "broadcast": values[0],
+        "any": 1 if votes.any() else -1,
+        "all": 1 if votes.all() else -1,
+        "none": -1 if votes.any() else 1,
+        "reduce": values.sum(),
+        "exclusive_scan": np.cumsum([1 if taken else 2, *values[:-1]]),
+        "inclusive_scan": values.cumsum(),
+        "shift_left": select(rank + 2),
+        "shift_right": select(rank - 2),
+        "select": values[::-1],
+        "permute_by_xor": select(rank ^ 2),
+    }
+
+
+@pytest.mark.quick
+@pytest.mark.xfail_hardware(
+    "nvidia", driver="==12.4.*", strict=False, reason="`all` straight after `any` gives wrong votes"
+)
+@pytest.mark.parametrize("split", SPLITS)
+def test_matches_reference(small, split):
+    wave, lane = np.divmod(np.arange(THREADS), small.device.wave_size)
+    branch = SPLITS[split](lane, small.device.wave_size)
+    values = small.rng.integers(1, 1000, THREADS)
+    # From wave to wave, a group votes all for, all against or mixed, and never as the other does.
+    mood = (wave + branch) % 3
+    votes = np.where(mood == 2, values % 2 == 0, mood == 1)
+
+    expected = np.zeros((THREADS, len(COLLECTIVES)), int)
+    for number, taken in {*zip(wave, branch, strict=True)}:
+        group = (wave == number) & (branch == taken)
+        for name, result in reference(values[group], votes[group], taken).items():
+            expected[group, COLLECTIVES.index(name)] = result
+    assert expected.all()
+
+    out = small.poisoned(expected.shape, "int32")
+    inputs = small.put(branch, "bool"), small.put(values, "int32"), small.put(votes, "bool")
+    ballot_groups(small.device, *inputs, out)
+    assert_close(out, expected)
+    small.assert_variant_ran()

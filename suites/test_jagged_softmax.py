@@ -1,0 +1,120 @@
+"""Softmax down each column of a segment's first min(length, max_length) rows."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import jagged_softmax_backward, jagged_softmax_forward
+from pytest_gpulimits import CapPolicy, LaunchLimitError, assert_close
+
+from .large import large
+from .launches import assert_clamped_on_rocm, has_rocm_limits
+from .patterns import u, v
+from .small import all_nan
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+both_directions = pytest.mark.parametrize("direction", ["forward", "backward"])
+
+
+@pytest.mark.quick
+@both_directions
+@pytest.mark.parametrize(("max_length", "index_dtype"), [(400, "int32"), (130, "int64")])
+def test_matches_reference(small, direction, max_length, index_dtype):
+    offsets = np.cumsum([0, 2, 0, 300, 128, 5, 131])
+    shape = offsets[-1], 7
+    # exp overflows at these values, unless the maximum is subtracted.
+    x, dy = small.uniform(shape, "float32", 198, 202), small.uniform(shape, "float32", -2, 2)
+    y, dx, used = np.ones(shape), np.ones(shape), np.zeros(shape[0], bool)
+    for start, stop in itertools.pairwise(offsets):
+        rows = slice(start, min(stop, start + max_length))
+        used[rows] = True
+        y[rows] = (np.exp(x[rows]) / np.exp(x[rows]).sum(axis=0)).astype("float32")
+        dx[rows] = y[rows] * (dy[rows] - (dy[rows] * y[rows]).sum(axis=0))
+
+    operator, inputs, expected = {
+        "forward": (jagged_softmax_forward, [x], y),
+        "backward": (jagged_softmax_backward, [y, dy], dx),
+    }[direction]
+    arrays = *(small.put(each, "float32") for each in inputs), small.put(offsets, index_dtype)
+    out = small.poisoned(shape, "float32")
+    operator(small.device, *arrays, out, max_length=max_length)
+    written = small.put(used, "bool")
+    assert_close(out[written], expected[used], atol=1e-7)
+    assert all_nan(out[~written]), "it wrote past max_length"
+    small.assert_variant_ran()
+
+
+# Blocks of 128 make 5.24e9 threads of these. Segment b has 2 + b % 3 rows.
+D, B, MAX_LENGTH = 20_000, 2047, 4
+LEGAL = (2**32 - 1) // (128 * B)
+
+
+def first_row(b):
+    return 3 * b - (b % 3 != 0)
+
+
+def segment_of(i):
+    row = i // D
+    return row // 9 * 3 + (row % 9 >= 2) + (row % 9 >= 5)
+
+
+R = first_row(B)
+# The first and last two segments: at both ends of a row, and where a clamped grid starts over.
+SPOTS = [
+    slice(row * D + start, row * D + start + 128)
+    for row in (*range(first_row(2)), *range(first_row(B - 2), R))
+    for start in (0, LEGAL - 64, D - 128)
+]
+
+
+def owners(launch, i):
+    return i % D % launch.grid[0] + launch.grid[0] * segment_of(i)
+
+
+def segment_sums(big, term):
+    def in_row(i, r):
+        b = segment_of(i)
+        row = first_row(b) + r
+        return term(row.clip(0, R - 1) * D + i % D) * (row < first_row(b + 1))
+
+    return big.summed(MAX_LENGTH, in_row)
+
+
+def matrices(*names):
+    return lambda **_: {"offsets": ((B + 1,), "int64"), **dict.fromkeys(names, ((R, D), "float32"))}
+
+
+def assert_grid(device, launch):
+    assert (launch.grid[1:], launch.block) == ((B, 1), (128, 1, 1))
+    assert_clamped_on_rocm(device, launch, asked=D, legal=LEGAL)
+
+
+@large(matrices("x", "y"), real=["offsets"])
+def test_forward_large_grid(big):
+    xp, offsets = big.device.xp, big.input("offsets", first_row)
+    x, y = big.input("x", lambda i: u(i) / 2048), big.output("y")
+    arguments = big.device, x.array, offsets.array, y
+    if has_rocm_limits(big.device):
+        with pytest.raises(LaunchLimitError, match="5,240,320,000 threads"):
+            jagged_softmax_forward(*arguments, max_length=MAX_LENGTH, policy=CapPolicy.NEVER)
+    with big.running(SPOTS, owners) as launches:
+        jagged_softmax_forward(*arguments, max_length=MAX_LENGTH)
+    sums = segment_sums(big, lambda i: xp.exp(x.at(i)))
+    big.check(y, lambda i: xp.exp(x.at(i)) / sums(i), SPOTS, rtol=1e-5)
+    assert_grid(big.device, *launches)
+
+
+@large(matrices("y", "dy", "dx"), real=["offsets"])
+def test_backward_large_grid(big):
+    # y is so small that the sum stays well below every dy, and no result comes near zero.
+    y, dy = big.input("y", lambda i: u(i) / 2**18), big.input("dy", lambda i: 1 + v(i) / 2048)
+    offsets, dx = big.input("offsets", first_row), big.output("dx")
+    with big.running(SPOTS, owners) as launches:
+        jagged_softmax_backward(
+            big.device, y.array, dy.array, offsets.array, dx, max_length=MAX_LENGTH
+        )
+    sums = segment_sums(big, lambda i: dy.at(i) * y.at(i))
+    big.check(dx, lambda i: y.at(i) * (dy.at(i) - sums(i)), SPOTS, rtol=1e-5)
+    assert_grid(big.device, *launches)

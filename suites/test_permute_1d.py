@@ -1,0 +1,117 @@
+"""Output segment i is input segment permute[i]."""
+
+import numpy as np
+import pytest
+
+from gpulimits_kernels import permute_1d
+from pytest_gpulimits import CapPolicy, assert_close
+
+from .large import large
+from .launches import assert_clamped_on_rocm
+from .patterns import near_limits, u, v
+
+pytestmark = pytest.mark.emulate_without_gpu
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("dtype", "index_dtype"), [("int64", "int32"), ("float32", "int64")])
+@pytest.mark.parametrize("weighted", [False, True], ids=["bare", "weighted"])
+def test_matches_reference(small, dtype, index_dtype, weighted):
+    """Segments repeat, are left out, are empty, and are longer than the block is wide."""
+    lengths = small.rng.choice([0, 1, 5, 64, 150], 700)
+    permute = small.rng.integers(lengths.size, size=901)
+    offsets = np.cumsum([0, *lengths])
+    source = np.concatenate([np.arange(offsets[p], offsets[p + 1]) for p in permute])
+    values, weights = (small.uniform(offsets[-1], each, 1, 10**6) for each in (dtype, "float32"))
+
+    inputs = small.put(permute, index_dtype), small.put(lengths, index_dtype)
+    outputs = small.poisoned(permute.size, index_dtype), small.poisoned(source.size, dtype)
+    out_weights = small.poisoned(source.size, "float32")
+    extra = (
+        {"weights": small.put(weights, "float32"), "out_weights": out_weights} if weighted else {}
+    )
+    permute_1d(small.device, *inputs, small.put(values, dtype), *outputs, **extra)
+    assert_close(outputs[0], lengths[permute])
+    assert_close(outputs[1], values[source], rtol=0)
+    if weighted:
+        assert_close(out_weights, weights[source], rtol=0)
+    small.assert_variant_ran()
+
+
+def copy_launch(device, arrays, **options):
+    """Reverse 2^19 segments of one value. All policies give the same values."""
+    size = 2**19
+    permute, lengths = device.xp.arange(size - 1, -1, -1), device.xp.ones(size, "int64")
+    out_lengths, out = arrays.poisoned(size, "int64"), arrays.poisoned(size, "int64")
+    with device.recording() as launches:
+        permute_1d(device, permute, lengths, 1 + permute, out_lengths, out, **options)
+    assert_close(out, lambda i: 1 + i)
+    return launches[-1]
+
+
+@pytest.mark.quick
+def test_the_default_leaves_a_legal_grid_alone(gpu_device, gpu_arrays):
+    launch = copy_launch(gpu_device, gpu_arrays)
+    assert launch.grid == (2**15, 1, 1), "a legal grid was capped"
+
+
+@pytest.mark.quick
+def test_always_caps_it(gpu_device, gpu_arrays):
+    launch = copy_launch(gpu_device, gpu_arrays, policy=CapPolicy.ALWAYS)
+    assert launch.clamped
+    assert launch.grid == gpu_device.plan(2**15, (64, 16), CapPolicy.ALWAYS).grid
+
+
+# The segments are reversed. Their lengths go 1, 2, 3 in the input, and so 2, 1, 3 in the output.
+P = 2**26 + 1
+
+
+def start_of(p):
+    return 2 * p - (p % 3 != 0)
+
+
+def segment_of(i):
+    return i // 6 * 3 + (i % 6 >= 2) + (i % 6 >= 3)
+
+
+def source_of(i):
+    return start_of(P - 1 - segment_of(i)) + i % 6 - 2 * (i % 6 >= 2) - (i % 6 >= 3)
+
+
+def shapes(**_):
+    lists = [
+        "permute",
+        "lengths",
+        "out_lengths",
+        "offsets",
+        "out_offsets",
+    ]  # Two are the wrapper's.
+    return {
+        **dict.fromkeys(lists, ((P,), "int32")),
+        **dict.fromkeys(["values", "out_values"], ((start_of(P),), "int32")),
+        **dict.fromkeys(["weights", "out_weights"], ((start_of(P),), "float32")),
+    }
+
+
+def owners(launch, i):
+    if launch.block[1] == 1:  # Every length is needed, for the offsets.
+        return np.arange(launch.grid[0])
+    return segment_of(i) // launch.block[1] % launch.grid[0]
+
+
+@large(shapes, real=["permute", "lengths", "out_lengths", "offsets", "out_offsets"])
+def test_large_grid(big):
+    permute = big.input("permute", lambda i: P - 1 - i)
+    lengths = big.input("lengths", lambda p: 1 + p % 3)
+    values, weights = big.input("values", u), big.input("weights", v)
+    out_lengths, out_values, out_weights = map(
+        big.output, ["out_lengths", "out_values", "out_weights"]
+    )
+    arrays = permute.array, lengths.array, values.array, out_lengths, out_values
+    with big.running(owners=owners) as launches:
+        permute_1d(big.device, *arrays, weights=weights.array, out_weights=out_weights)
+    big.check(out_lengths, lambda i: lengths.at(permute.at(i)), near_limits(P, 2**18))
+    big.check(out_values, lambda i: values.at(source_of(i)))
+    big.check(out_weights, lambda i: weights.at(source_of(i)))
+    assert launches[-1].block == (64, 16, 1)
+    assert_clamped_on_rocm(big.device, launches[-1], asked=2**22 + 1, legal=2**22 - 1)
