@@ -49,5 +49,5 @@ def test_workers_report_one_line_and_the_same_skips(run):
 
 
 def test_the_emulator_is_named_only_once_a_test_has_used_it(run):
-    (line,) = ours(run(SOURCE + "\n@mark.emulate_without_gpu\ndef test_z(): pass"))
+    (line,) = ours(run(SOURCE + "    @mark.emulate_without_gpu\n    def test_z(): pass"))
     assert line.startswith("gpulimits: no GPU found; emulate_without_gpu tests use the host")
