@@ -22,10 +22,12 @@ def _compile_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _plain_machine(request, monkeypatch):
-    """Only a test marked needs_real_gpu lets its child runs see one."""
+    """Only a test marked needs_real_gpu lets its child runs see one. None sees another's claims."""
     for name in list(os.environ):
         if name.startswith("GPULIMITS_"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("WORLD_SIZE", raising=False)
+    monkeypatch.setenv("PYTEST_GPULIMITS_CLAIM", f"{os.getpid()} {request.node.nodeid}")
     if not request.node.get_closest_marker("needs_real_gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")

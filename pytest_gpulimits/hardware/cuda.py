@@ -96,6 +96,22 @@ def synchronize() -> DeviceError | None:
     return next(filter(None, errors), None)
 
 
+def free_memory(ordinal: int) -> int | None:
+    """None unless this process has a context on the device."""
+    free, total = c_size_t(), c_size_t()
+    for driver in loaded_drivers():
+        if ordinal in driver.active_devices():
+            failed = driver.call_on(ordinal, "MemGetInfo_v2", byref(free), byref(total))
+            return None if failed else free.value
+    return None
+
+
+def reset() -> None:
+    for driver in loaded_drivers():
+        for device in driver.active_devices():
+            driver.call("DevicePrimaryCtxReset_v2", device)
+
+
 def list_devices() -> list[DeviceInfo]:
     """The visible devices. This starts CUDA, so it belongs in a child process."""
     library = load_first([CUDA_DRIVER])

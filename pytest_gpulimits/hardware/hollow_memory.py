@@ -82,7 +82,16 @@ class HollowMemory:
             memory.grant(self.address, size)
             mapped.callback(synchronize)  # Unmapping does not wait for kernels.
             weakref.finalize(self, reserved.pop_all().close).atexit = False
+        _alive.add(self)
 
     def unmap(self) -> None:
         """Give the memory back now, rather than when the last array over it goes."""
         self._mapped.close()
+
+
+_alive: weakref.WeakSet[HollowMemory] = weakref.WeakSet()
+
+
+def unmap_all() -> None:
+    for memory in list(_alive):
+        memory.unmap()

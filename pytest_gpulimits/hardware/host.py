@@ -25,6 +25,14 @@ def total_host_memory() -> int:
 
 
 def usable_host_memory(proc: Path = Path("/proc/self")) -> int:
+    """The bytes that this process could take if no other held any."""
+    limits = (_read(directory / files.limit) for directory, files in _cgroups(proc))
+    ceiling = min([total_host_memory(), *(int(limit) for limit in limits if limit.isdigit())])
+    own = psutil.Process().memory_info()
+    return max(0, ceiling - own.rss + getattr(own, "shared", 0))
+
+
+def free_host_memory(proc: Path = Path("/proc/self")) -> int:
     """The bytes that this process could take now without swapping or being killed."""
     rooms = (_room(directory, files) for directory, files in _cgroups(proc))
     return min([psutil.virtual_memory().available, *(r for r in rooms if r is not None)])
@@ -67,5 +75,5 @@ def _room(directory: Path, files: _Files) -> int | None:
     if not limit.isdigit():
         return None
     usage = int(_read(directory / files.usage) or 0)
-    cache = re.search(rf"^{files.reclaimable} (\d+)", _read(directory / "memory.stat"), re.M)
-    return max(0, int(limit) - max(0, usage - (int(cache[1]) if cache else 0)))
+    droppable = re.search(rf"^{files.reclaimable} (\d+)", _read(directory / "memory.stat"), re.M)
+    return max(0, int(limit) - max(0, usage - (int(droppable[1]) if droppable else 0)))

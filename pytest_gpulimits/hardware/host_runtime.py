@@ -21,9 +21,11 @@ class HostRuntime:
         error, self._last_error = self._last_error, None
         return error
 
+    def held(self) -> int:
+        return sum(map(len, self._address2memory.values()))
+
     def malloc(self, nbytes: int) -> int | DeviceError:
-        held = sum(map(len, self._address2memory.values()))
-        if held + nbytes > (self._usable_memory() or 0):
+        if self.held() + nbytes > (self._usable_memory() or 0):
             self._last_error = DeviceError(OUT_OF_MEMORY, "out of memory")
             return self._last_error
         memory = mmap.mmap(-1, max(nbytes, 1))

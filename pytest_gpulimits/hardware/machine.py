@@ -1,17 +1,20 @@
 """The hardware as one run sees it: what is there, and what the settings make of it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from . import process
-from .host import total_host_memory, usable_host_memory
+from . import nvml, process
+from .host import free_host_memory, total_host_memory, usable_host_memory
 from .host_runtime import HostRuntime
 from .inventory import Inventory, take_inventory
+from .masks import current_mask
+from .pools import pools
 from .profiles import HOST
-from .records import DeviceError, DeviceInfo, RuntimeVersion
+from .records import DeviceError, DeviceInfo, Holding, RuntimeVersion
 from .runtime import Runtime
 from .sizes import GIB, format_size
-from .vendors import ROCM_MAX_THREADS, VENDORS
+from .vendors import NVIDIA, ROCM_MAX_THREADS, VENDORS
 from .versions import runtime_version
 from .virtual_memory import DeviceMemory, HostMemory, VirtualMemory
 
@@ -28,53 +31,103 @@ class Machine:
         emulate: DeviceInfo | None = None,
         memory_cap: int | None = None,
         rocm_limits: bool = False,
+        inventory: Inventory | None = None,
     ) -> None:
         self._emulate = emulate
-        self._memory_cap = memory_cap
+        self.memory_cap = memory_cap
         self._rocm_limits = rocm_limits
+        self._known = inventory
+        self._mask = current_mask()
         self._host_runtime = HostRuntime(self.usable_memory)
 
     @cached_property
-    def _inventory(self) -> Inventory:
-        return Inventory() if self._emulate else take_inventory()
+    def inventory(self) -> Inventory:
+        return Inventory() if self._emulate else self._known or take_inventory()
+
+    def mask_changed(self) -> bool:
+        return not self._emulate and current_mask() != self._mask
 
     @property
     def gpu_count(self) -> int:
         """The real GPUs that tests may use: none, when one is emulated."""
-        return len(self._inventory.devices)
+        return len(self.inventory.devices)
 
     @property
     def absence(self) -> str | None:
         """Why there is neither a GPU nor a chosen stand-in for one, if that is so."""
         if self._emulate or self.gpu_count:
             return None
-        problems = "; ".join(self._inventory.problems)
+        problems = "; ".join(self.inventory.problems)
         return f"no GPU found ({problems})" if problems else "no GPU found"
 
     @cached_property
-    def _reported(self) -> DeviceInfo:
-        device = self._emulate or next(iter(self._inventory.devices), HOST)
-        return replace(device, total_memory=total_host_memory()) if device is HOST else device
+    def devices(self) -> tuple[DeviceInfo, ...]:
+        """As they report themselves: the chosen profile, else the GPUs, else the host emulator."""
+        devices = (self._emulate,) if self._emulate else self.inventory.devices or (HOST,)
+        return (replace(HOST, total_memory=total_host_memory()),) if devices[0] == HOST else devices
 
     @cached_property
     def device(self) -> DeviceInfo:
-        """What tests run on: the chosen profile, else the first GPU, else the host emulator."""
-        device = self._reported
+        """What tests run on: the first device, under the settings."""
+        device = self.devices[0]
         if self._rocm_limits:
             device = replace(device, limits=replace(device.limits, total_threads=ROCM_MAX_THREADS))
-        return replace(device, total_memory=_least(device.total_memory, self._memory_cap))
+        return replace(device, total_memory=_least(device.total_memory, self.memory_cap))
 
-    def usable_memory(self) -> int | None:
+    def context_bytes(self) -> int:
+        """Measured on the first device alone, as that takes a context."""
+        first = self.devices[0]
+        if first.total_memory is None or first.free_memory is None:
+            return 0
+        return min(max(0, first.total_memory - first.free_memory), _LARGEST_CONTEXT)
+
+    def usable_memory(self, ordinal: int = 0) -> int | None:
         """The least of what the device reports, what can really back that, and the cap."""
-        device = self._reported
-        reported = device.total_memory
-        if reported is not None and device.free_memory is not None:
-            reported = max(device.free_memory, reported - _LARGEST_CONTEXT)
+        device = self.devices[ordinal]
+        reported = device.total_memory and device.total_memory - self.context_bytes()
         backing = usable_host_memory() if device.integrated or device.emulated else None
-        return _least(reported, backing, self._memory_cap)
+        return _least(reported, backing, self.memory_cap)
 
     def usable_host_memory(self) -> int:
         return usable_host_memory()
+
+    def free_host_memory(self) -> int:
+        return free_host_memory()
+
+    def free_memory(self, ordinal: int) -> int | None:
+        """Found without starting the GPU in this process. An APU's own figure cannot be trusted."""
+        device = self.devices[ordinal]
+        if device.vendor is None or device.emulated or device.integrated:
+            return None
+        free = (
+            nvml.free_memory(device.uuid) if device.uuid and device.vendor == NVIDIA.name else None
+        )
+        if free is None:
+            free = process.free_memory(device.vendor, ordinal)
+        if free is None:
+            probed = (d.free_memory for d in take_inventory().devices if d.uuid == device.uuid)
+            free = next((each + self.context_bytes() for each in probed if each is not None), None)
+        return free
+
+    def holding(self, *, exact: bool) -> Holding:
+        """What the pools and the emulator hold. `exact` also asks the driver, which is slower."""
+        device = self.devices[0]
+        if device.emulated:
+            return Holding(self._host_runtime.held())
+        nbytes = 0
+        with suppress(Exception):  # From a stand-in for a library.
+            nbytes = sum(pool.total for pool in pools())
+        if exact and device.uuid and device.vendor == NVIDIA.name:
+            nbytes = max(nbytes, nvml.own_memory(device.uuid) - self.context_bytes())
+        return Holding(nbytes, process.has_context())
+
+    def aborts_on_fault(self) -> bool:
+        device = self.device
+        if device.vendor is None or device.emulated or not VENDORS[device.vendor].aborts_before:
+            return False
+        runtime = self.runtime_version()
+        major = int(runtime.version.partition(".")[0]) if runtime else 0
+        return major < VENDORS[device.vendor].aborts_before
 
     def runtime_version(self) -> RuntimeVersion | None:
         return runtime_version(self.device)

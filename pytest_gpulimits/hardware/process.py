@@ -37,6 +37,31 @@ def synchronize() -> DeviceError | None:
     return next(filter(None, errors), None)
 
 
+def has_context() -> bool:
+    """HIP has no way to ask that does not start it, so there a loaded library counts."""
+    return any(driver.active_devices() for driver in cuda.loaded_drivers()) or bool(_copies(AMD))
+
+
+def free_memory(vendor_name: str, ordinal: int) -> int | None:
+    """Through a runtime that is running here already, if there is one."""
+    if vendor_name == NVIDIA.name:
+        return cuda.free_memory(ordinal)
+    free, total, current = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_int()
+    for hip in _copies(AMD):
+        if not (
+            hip.call("GetDevice", ctypes.byref(current))
+            or current.value != ordinal
+            or hip.call("MemGetInfo", ctypes.byref(free), ctypes.byref(total))
+        ):
+            return free.value
+    return None
+
+
+def reset_hip() -> None:
+    for hip in _copies(AMD):
+        hip.call("DeviceReset")
+
+
 def load_runtime(vendor_name: str) -> NativeRuntime:
     """The copy that is loaded already, or else one from the system."""
     vendor = VENDORS[vendor_name]

@@ -42,6 +42,14 @@ class DeviceInfo:
 
 
 @dataclass(frozen=True)
+class Holding:
+    """What a process holds on its first device: `nbytes`, and perhaps a context."""
+
+    nbytes: int = 0
+    has_context: bool = False
+
+
+@dataclass(frozen=True)
 class RuntimeVersion:
     """A CUDA or HIP toolkit version, and whose it is: torch's, CuPy's or the system's."""
 

@@ -22,6 +22,8 @@ class Vendor:
     root_variables: tuple[str, ...]
     default_root: str
     wheel_directories: tuple[str, ...]
+    mask_variables: tuple[str, ...]  # The first that is set chooses the visible devices.
+    aborts_before: int  # The first major version in which a fault does not abort the process.
     compiler_options: tuple[str, ...]
     compiler_programs: tuple[str, ...]  # What CuPy runs in order to compile.
     extra: Callable[[str], str]  # The extra that installs CuPy, given the driver's version.
@@ -44,6 +46,8 @@ NVIDIA = Vendor(
         *("nvidia/cu13/lib", "nvidia/cuda_runtime/lib", "torch/lib"),
         *("nvidia/cu13/bin/x86_64", "nvidia/cuda_runtime/bin"),
     ),
+    mask_variables=("CUDA_VISIBLE_DEVICES",),
+    aborts_before=0,
     compiler_options=("--std=c++17",),
     compiler_programs=(),
     extra=lambda driver: "cuda12" if driver.startswith(("11.", "12.")) else "cuda13",
@@ -63,6 +67,8 @@ AMD = Vendor(
     root_variables=("ROCM_PATH", "ROCM_HOME", "HIP_PATH"),
     default_root="/opt/rocm",
     wheel_directories=("_rocm_sdk_core/lib", "_rocm_sdk_core/bin", "torch/lib"),
+    mask_variables=("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+    aborts_before=7,
     # HIP 6.3 declares the _sync wave intrinsics only on request.
     compiler_options=("--std=c++17", "-DHIP_ENABLE_WARP_SYNC_BUILTINS"),
     compiler_programs=("hipcc",),

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from ..hardware.records import DeviceError
 
 _left_key = pytest.StashKey[list["DeviceError"]]()
+_blamed_key = pytest.StashKey[bool]()
 
 
 class Errors:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._culprit: str | None = None  # The test whose fault spoiled this process.
 
     def _drain(self) -> tuple[list["DeviceError"], "DeviceError | None"]:
         """The last errors, and the fault that the device's work ended in."""
@@ -27,39 +27,45 @@ class Errors:
         errors = machine.take_last_errors()  # First: on HIP 6 any other call erases the error.
         fault = synchronize()
         if fault:
+            from ..hardware.recovery import hush_destructors
+
             machine.take_last_errors()
+            hush_destructors()
         return errors, fault
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """Drain what earlier code has left, without blame."""
+        run, test = self._run, item.stash.get(gpu_test_key, None)
+        if test and not (run.relaying or run.fault) and (fault := self._drain()[1]):
+            run.fault = f"code before this test left the GPU unusable, with {fault}"
+            test.advise_of(run.fault)
+            run.abandon_device(item.session)
+        return (yield)
 
     # Registered before Guards, so it runs after that has skipped what it must.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if test := item.stash.get(gpu_test_key, None):
-            _, fault = self._drain()
-            if fault:
-                test.error = (
-                    f"not run: {self._culprit or 'code before this test'} left the GPU unusable in "
-                    f"this process, with {fault}. Deselect or fix that, and run the rest again"
-                )
-                pytest.fail(test.error, pytrace=False)
+        if self._run.fault and (test := item.stash.get(gpu_test_key, None)):
+            test.error = f"not run: {self._run.fault}. Deselect or fix that, and run the rest again"
+            pytest.fail(test.error, pytrace=False)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         test = item.stash.get(gpu_test_key, None)
-        if test is None:
-            return (yield)
+        if test is None or self._run.fault:
+            report = yield
+            if _blamed_key in item.stash and call.when == "teardown" and report.failed:
+                report.outcome, report.longrepr = "passed", None  # Only an echo of the fault.
+            return report
         errors, fault = self._drain()  # Before the report, as printing an array calls the runtime.
         report = yield
-        if fault and not (self._culprit or test.error or test.skip):
-            self._culprit = item.nodeid
-            message = f"the GPU faulted during this test's {call.when}: {fault}"
-            outcomes.make_failed(
-                report, f"{message}\n\n{report.longreprtext}" if report.failed else message
-            )
-        if not fault:
-            self._culprit = None
+        if fault:
+            self._blame(item, report, fault)
+            return report
         left = item.stash.setdefault(_left_key, [])
-        if not (fault or test.demands.clear_last_error or test.error or test.skip):
+        if not (test.demands.clear_last_error or test.error or test.skip):
             left += errors
         if call.when == "teardown" and left:  # Not sooner: a recwarn fixture would swallow it.
             names = ", ".join(dict.fromkeys(map(str, left)))
@@ -70,3 +76,12 @@ class Errors:
             )
             left.clear()
         return report
+
+    def _blame(self, item: pytest.Item, report: pytest.TestReport, fault: "DeviceError") -> None:
+        self._run.fault = f"{item.nodeid} left the GPU unusable, with {fault}"
+        item.stash[_blamed_key] = True
+        message = f"the GPU faulted during this test's {report.when}: {fault}"
+        details = [outcomes.rerun_advice(item), *([report.longreprtext] if report.failed else [])]
+        outcomes.make_failed(report, "\n\n".join([message, *details]))
+        # pytest-rerunfailures does not retry an error that it finds here.
+        getattr(item, "_terminal_errors", {})["gpulimits"] = True

@@ -1,24 +1,13 @@
 """Restate the failures that are not the fault of the code under test."""
 
-import re
 from collections.abc import Generator
 
 import pytest
 
 from ..exceptions import MissingToolError, UnsupportedError
 from . import outcomes
+from .oom import describe_out_of_memory, is_out_of_memory
 from .run import Run, gpu_test_key
-
-_OUT_OF_MEMORY = re.compile(
-    r"out of memory|ErrorMemoryAllocation|OutOfMemory|OUT_OF_MEMORY|ALLOC_FAILED"
-)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """CuPy and NumPy raise MemoryErrors. torch and the runtimes' bindings say it in words."""
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(repr(error)))
-    )
 
 
 class Failures:
@@ -46,8 +35,11 @@ class Failures:
             outcomes.make_skipped(report, item, str(error))
         elif isinstance(error, pytest.fail.Exception) and error.msg == test.error and test.error:
             outcomes.make_failed(report, test.error)  # No xfail mark may hide it.
-        elif test.demands.vram and test.demands.vram.oom == "skip" and is_out_of_memory(error):
-            said = str(error).strip().partition("\n")[0] or type(error).__name__
-            label = self._run.machine.device.label
-            outcomes.make_skipped(report, item, f"ran out of memory on {label}: {said}")
+        elif is_out_of_memory(error) and report.failed:
+            vram = test.demands.vram
+            message = describe_out_of_memory(error, vram, self._run.machine.device)
+            if ((vram and vram.oom) or self._run.settings.oom) == "skip":
+                outcomes.make_skipped(report, item, message)
+            elif add_section := getattr(report.longrepr, "addsection", None):
+                add_section("gpulimits", message)
         return report

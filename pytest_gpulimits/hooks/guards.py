@@ -32,7 +32,8 @@ class Guards:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         marks, uses_device = items.our_marks(item), items.uses_our_fixtures(item)
-        if marks or uses_device:
+        if marks or uses_device or self._run.settings.all_tests:
+            self._run.follow_mask()
             item.stash[gpu_test_key] = self._judge(item, marks, uses_device)
         self._item = item
         try:
@@ -57,6 +58,8 @@ class Guards:
             if test is None or lacks_device(test.demands, self._run.machine):
                 test = self._judge(item, items.our_marks(item), uses_device=True)
                 item.stash[gpu_test_key] = test
+                if not (test.skip or test.error):
+                    self._run.claim(item, test)
                 _enforce(test)
         return self._run.device
 

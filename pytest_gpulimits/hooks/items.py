@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import pytest
+from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from . import fixtures
 from .markers import GUARDS
@@ -46,3 +47,12 @@ def uses_our_fixtures(item: pytest.Item) -> bool:
             if name not in definition.argnames:  # It replaces the one before, rather than wrap it.
                 break
     return False
+
+
+def pytest_will_not_run(item: pytest.Item) -> bool:
+    """Whether pytest's own marks will stop the test at its set-up."""
+    try:
+        xfail = None if item.config.option.runxfail else evaluate_xfail_marks(item)
+        return bool(evaluate_skip_marks(item) or (xfail and not xfail.run))
+    except (Exception, pytest.fail.Exception):  # A bad condition, which set-up will report.
+        return True

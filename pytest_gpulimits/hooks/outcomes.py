@@ -1,5 +1,7 @@
 """Speak about a test in its own name, with nothing that points into the plugin."""
 
+import os
+import shlex
 import warnings
 from typing import NoReturn
 
@@ -36,3 +38,21 @@ def advise(item: pytest.Item, message: str) -> None:
         warnings.warn_explicit(message, GpuLimitsWarning, *_location(item))
     except GpuLimitsWarning as warning:
         warnings.showwarning(warning, GpuLimitsWarning, *_location(item))
+
+
+def rerun_advice(item: pytest.Item) -> str:
+    config = item.config
+    path = os.path.relpath(item.path, config.invocation_params.dir)
+    nodeid = path + "".join(item.nodeid.partition("::")[1:])
+    if config.getoption("loadgroup", False) and nodeid.rfind("@") > nodeid.rfind("]"):
+        nodeid = nodeid.rpartition("@")[0]  # xdist's, before 3.9.
+    flags = [
+        f"--{key.replace('_', '-')}={value}"
+        for key in ("gpu_emulate", "gpu_launch_limits", "gpu_timeout")
+        if (value := config.getoption(key))
+    ]
+    if config.getoption("gpu_isolate"):
+        flags.append("--gpu-isolate")
+    if config.getoption("gpu_all_tests"):
+        flags.append("--gpu-all-tests")
+    return f"To run it alone: {shlex.join(['pytest', *flags, nodeid])}"

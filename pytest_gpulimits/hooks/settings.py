@@ -1,6 +1,7 @@
 """The options. Each is a flag, a variable and an ini key, which beat one another in that order."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,13 @@ class Settings:
     memory: int | None = None
     require: bool = False
     launch_limits: str | None = None
+    oom: str = "fail"
+    wait: float = 60
+    ledger: str | None = None
+    all_tests: bool = False
+    spread: bool = False
+    isolate: bool | None = None  # None leaves it to the device.
+    timeout: float = 0
 
 
 # These import late, as most runs set no option and should not pay for the tables.
@@ -47,6 +55,19 @@ def _launch_limits(text: str) -> str:
     if text.lower() != "rocm":
         raise InputError(f"{text!r} is no set of launch limits; write 'rocm'")
     return "rocm"
+
+
+def _oom(text: str) -> str:
+    if text.lower() not in ("fail", "skip"):
+        raise InputError(f"{text!r} is no outcome; write 'fail' or 'skip'")
+    return text.lower()
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*s?", text)
+    if match is None:
+        raise InputError(f"{text!r} is not a number of seconds; write 0 or more, such as 60 or 0.5")
+    return float(match[1])
 
 
 class _Option(NamedTuple):
@@ -77,6 +98,23 @@ _OPTIONS = (
     _Option(
         "launch_limits", "rocm", _launch_limits, "Hold gpu_device's launches to ROCm's limits."
     ),
+    _Option("oom", "fail|skip", _oom, "What running out of memory means for a test (fail)."),
+    _Option(
+        "wait", "SECONDS", _seconds, "How long to wait for other programs' memory, in all (60)."
+    ),
+    _Option("ledger", "DIR", str, "Where the runs that share a machine keep their claims."),
+    _Option("all_tests", None, _switch, "Treat every test as a GPU test."),
+    _Option("spread", None, _switch, "Give each xdist worker its own first device."),
+    _Option(
+        "isolate", None, _switch, "Run GPU tests in a child process, so an abort fails only one."
+    ),
+    _Option("timeout", "SECONDS", _seconds, "End a GPU test that hangs. Implies --gpu-isolate."),
+)
+
+
+# So that TOML's `gpu_wait = 60` is read as well as "60". Before pytest 8.4, any value is.
+_NUMBER: dict[str, Any] = (
+    {"type": "float", "default": None} if pytest.version_tuple >= (8, 4) else {}
 )
 
 
@@ -86,10 +124,10 @@ def add_options(parser: pytest.Parser) -> None:
         help_text = f"{option.help} Also {option.variable}."
         if option.metavar:
             group.addoption(option.flag, metavar=option.metavar, help=help_text)
-            parser.addini(option.key, option.help)
+            parser.addini(option.key, option.help, **(_NUMBER if option.parse is _seconds else {}))
         else:
             group.addoption(option.flag, action="store_const", const="true", help=help_text)
-            parser.addini(option.key, option.help, type="bool", default=False)
+            parser.addini(option.key, option.help, type="bool", default=None)
 
 
 def read_settings(config: pytest.Config) -> Settings:
@@ -121,7 +159,8 @@ def _given(config: pytest.Config, option: _Option) -> tuple[str, str]:
         return option.variable, variable
     origin = f"{option.key} in {config.inipath or 'the -o options'}"
     try:
-        return origin, str(config.getini(option.key) or "")
+        value = config.getini(option.key)
+        return origin, "" if value is None else str(value)
     except (TypeError, ValueError, pytest.UsageError) as error:
         form = f"a quoted {option.metavar}" if option.metavar else "true or false"
         raise pytest.UsageError(f"{origin}: {error}; write {form}") from None

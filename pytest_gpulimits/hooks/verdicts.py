@@ -70,8 +70,10 @@ def _memory_shortfall(demands: Demands, machine: Machine) -> str | None:
     vram, host = _bytes(demands.vram), _bytes(demands.host_memory)
     device = machine.device
     # A device that will not say how much it has gets the benefit of the doubt.
-    if vram and (usable := machine.usable_memory()) is not None and vram > usable:
-        return f"needs {_format_need(vram)} of VRAM, {format_size(usable)} usable on {device.label}"
+    for ordinal in range(max(1, demands.needs_real_gpu) if vram else 0):
+        if (usable := machine.usable_memory(ordinal)) is not None and vram > usable:
+            label = machine.devices[ordinal].label
+            return f"needs {_format_need(vram)} of VRAM, {format_size(usable)} usable on {label}"
     shared = vram if device.integrated or device.emulated else 0
     if host and host + shared > (room := machine.usable_host_memory()):
         beside = (

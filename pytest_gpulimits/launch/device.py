@@ -87,6 +87,8 @@ class Device:
         ) -> None:
             if not isinstance(args, tuple | list):
                 raise ArgumentTypeError(f"give the arguments of {name} as a tuple, such as (x,)")
+            if any(type(argument).__name__ == "Hollow" for argument in args):
+                raise ArgumentTypeError(f"{name} was given a Hollow; pass its .array")
             launch = planner.as_launch(grid, block)
             planner.check(launch, self._machine.device)
             compiled(launch, args, _count("shared_mem", shared_mem, least=0), self._only)

@@ -18,9 +18,10 @@ def libraries(tmp_path_factory):
         ("cuda.c", "libcuda.so.1"),
         ("cudart.c", "libcudart.so.13", "libcuda.so.1"),
         ("cudart.c", "libcudart-1a2b3c4d.so.12", "libcuda.so.1"),  # As renamed into a wheel.
+        ("nvml.c", "libnvidia-ml.so.1", "libcuda.so.1"),
         ("hip.c", "libamdhip64.so.7"),
     ]:
-        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name]
+        command = ["cc", "-w", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name]
         subprocess.run(
             [*command, Path(__file__).parent / source, *needs], cwd=directory, check=True
         )
@@ -28,9 +29,11 @@ def libraries(tmp_path_factory):
 
 
 @pytest.fixture
-def install(libraries, monkeypatch):
+def install(libraries, monkeypatch, tmp_path):
     """`install(cuda_devices=2)` sets FAKE_CUDA_DEVICES, and so on: see the C sources."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(libraries), prepend=os.pathsep)
+    monkeypatch.setenv("FAKE_CARDS", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 
     def install(**settings):
         for name, value in settings.items():

@@ -1,14 +1,61 @@
 /* A stand-in for libcuda. FAKE_CUDA_DEVICES counts its H200s; FAKE_TROUBLE makes it misbehave. */
+#include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int started, active, depth, fault;
 
+/* The physical number of each visible device. CUDA_VISIBLE_DEVICES holds numbers or UUIDs. */
+static int physical[8];
+
 static int devices(void) {
-    const char *count = getenv("FAKE_CUDA_DEVICES");
-    return count ? atoi(count) : 0;
+    const char *installed = getenv("FAKE_CUDA_DEVICES"), *mask = getenv("CUDA_VISIBLE_DEVICES");
+    int count = 0, most = installed ? atoi(installed) : 0;
+    for (const char *at = mask ?: "0,1,2,3,4,5,6,7"; *at; at += strcspn(at, ","), at += !!*at) {
+        int number = at[strncmp(at, "GPU-a", 5) ? 0 : 5] - '0';
+        if (number < 0 || number >= most) break;
+        physical[count++] = number;
+    }
+    return count;
+}
+
+/* Each process keeps what it holds in a locked file under FAKE_CARDS, for all the others to see. */
+#define SIZE (140ull << 30)
+#define CONTEXT (512ull << 20)
+static size_t held[8];
+
+static int open_card_file(const char *name) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", getenv("FAKE_CARDS"), name);
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+static void hold(size_t bytes) {
+    static int file = -1;
+    char name[32];
+    snprintf(name, sizeof name, "%d", getpid());
+    if (file < 0) lockf(file = open_card_file(name), F_LOCK, 0);
+    held[physical[0]] = bytes;
+    pwrite(file, held, sizeof held, 0);
+}
+
+size_t fakeOwn(int card) { return held[card]; }
+
+size_t fakeFree(int card) {
+    size_t used = held[card], theirs[8];
+    DIR *directory = opendir(getenv("FAKE_CARDS"));
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        if (!atoi(entry->d_name) || atoi(entry->d_name) == getpid()) continue;
+        int file = open_card_file(entry->d_name);
+        if (lockf(file, F_TEST, 0) && read(file, theirs, sizeof theirs) > 0) used += theirs[card];
+        close(file);
+    }
+    closedir(directory);
+    return SIZE - used;
 }
 
 static int trouble(const char *kind) {
@@ -44,7 +91,10 @@ int cuDriverGetVersion(int *version) { *version = 12040; return 0; }
 int cuDeviceGetCount(int *count) { *count = devices(); return started ? 0 : 3; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "NVIDIA H200"); return 0; }
-int cuDeviceGetUuid_v2(char *uuid, int device) { memset(uuid, 0xa0 + device, 16); return 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) {
+    memset(uuid, 0xa0 + physical[device], 16);
+    return 0;
+}
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     static const int values[77] = {
@@ -63,7 +113,7 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
     if (!depth) return 201;
     if (trouble("no memory figures")) return 999;
     *total = (trouble("MIG slice") ? 16ull : 140ull) << 30;
-    *free = *total - (512 << 20);
+    *free = *total - SIZE + fakeFree(physical[0]) - (held[physical[0]] ? 0 : CONTEXT);
     return 0;
 }
 
@@ -76,6 +126,20 @@ int cuCtxSynchronize(void) { return depth ? fault : 201; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
     *is_active = device == 0 && active;
     return 0;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device) { hold(0); active = 0; return 0; }
+
+/* On the first device. After a fault nothing can be freed. */
+int fakeAllocate(long long bytes) {
+    if (fault) return fault;
+    if (!held[physical[0]]) active++, hold(CONTEXT);
+    int lock = open_card_file("lock");
+    lockf(lock, F_LOCK, 0);
+    int fits = bytes <= (long long)fakeFree(physical[0]);
+    if (fits) hold(held[physical[0]] + bytes);
+    close(lock);
+    return fits ? 0 : 2;
 }
 
 int fakeStarted(void) { return started; }

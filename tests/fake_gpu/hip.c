@@ -24,6 +24,8 @@ int hipPeekAtLastError(void) { return devices() ? fault ?: last : 100; }
 int hipGetLastError(void) { int error = hipPeekAtLastError(); last = 0; return error; }
 int hipDeviceSynchronize(void) { return finish(fault); }
 int hipGetDeviceCount(int *count) { *count = devices(); return finish(0); }
+int hipGetDevice(int *device) { *device = 0; return finish(0); }
+int hipDeviceReset(void) { return finish(0); }
 int hipSetDevice(int device) { return finish(0); }
 int hipDriverGetVersion(int *version) { *version = major() * 10000000 + 342134; return finish(0); }
 int hipRuntimeGetVersion(int *version) { return hipDriverGetVersion(version); }

@@ -140,13 +140,12 @@ def test_a_fault_is_charged_to_its_test_whatever_its_marks(gpu, run):
         def test_plain(): pass
     """
     result = run(source)
-    result.assert_outcomes(passed=2, failed=1, errors=1, skipped=1, warnings=0)
+    result.assert_outcomes(passed=3, failed=1, skipped=1, warnings=0)
     result.stdout.fnmatch_lines(
         [
-            "*ERROR at setup of test_after*",
-            "not run: test_it.py::test_faults left the GPU unusable*(700)*",
             "*_ test_faults _*",
             "the GPU faulted during this test's call: *(700)",
+            "To run it alone: pytest test_it.py::test_faults",
         ]
     )
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from pytest_gpulimits.hardware.host import usable_host_memory
+from pytest_gpulimits.hardware.host import free_host_memory, usable_host_memory
 from pytest_gpulimits.hardware.sizes import GIB
 
 AVAILABLE = 450 * GIB
@@ -11,7 +11,8 @@ AVAILABLE = 450 * GIB
 
 @pytest.fixture(autouse=True)
 def _large_host(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=AVAILABLE))
+    memory = SimpleNamespace(available=AVAILABLE, total=512 * GIB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
 
 
 class Tree:
@@ -46,7 +47,7 @@ class Tree:
         (directory / "memory.stat").write_text(f"active_file 4096\n{key} {cache * GIB}\n")
 
     def usable_gib(self):
-        return usable_host_memory(self.proc) / GIB
+        return free_host_memory(self.proc) / GIB
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])
@@ -89,4 +90,13 @@ def test_paths_that_the_kernel_escapes(tree):
 
 
 def test_a_system_without_cgroups(tmp_path):
-    assert usable_host_memory(tmp_path) == AVAILABLE
+    assert free_host_memory(tmp_path) == AVAILABLE
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_others_hold_makes_the_host_busy_and_not_smaller(tmp_path, version):
+    tree = Tree(tmp_path, version)
+    tree.join("/job")
+    tree.limit("job", 16, used=12)
+    assert free_host_memory(tmp_path) == 4 * GIB
+    assert 12 * GIB < usable_host_memory(tmp_path) < 16 * GIB

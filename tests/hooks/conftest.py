@@ -11,6 +11,7 @@ from pytest_gpulimits.hardware import machine, versions
 from pytest_gpulimits.hardware.inventory import Inventory
 from pytest_gpulimits.hardware.profiles import profile
 from pytest_gpulimits.hardware.sizes import GIB
+from pytest_gpulimits.ledger import stakes
 
 
 @pytest.fixture
@@ -19,6 +20,9 @@ def install(monkeypatch):
     devices = []
     monkeypatch.setattr(machine, "take_inventory", lambda: Inventory(tuple(devices)))
     monkeypatch.setattr(machine, "usable_host_memory", lambda: 32 * GIB)
+    monkeypatch.setattr(machine, "free_host_memory", lambda: 32 * GIB)
+    monkeypatch.setattr(stakes, "total_host_memory", lambda: 32 * GIB)
+    monkeypatch.setattr(machine.Machine, "free_memory", lambda self, ordinal: None)
     monkeypatch.setattr(versions, "_cupy_version", lambda vendor: None)
 
     def install(product, count=1, **facts):

@@ -1,0 +1,47 @@
+"""Give back the memory of a process whose GPU has faulted. Nothing makes it usable again."""
+
+import atexit
+import gc
+import sys
+from functools import cache
+from types import TracebackType
+from typing import Any
+
+from . import cuda, process
+from .hollow_memory import unmap_all
+
+
+def abandon_devices() -> None:
+    """Freeing an array fails after a fault, but a reset of the whole context does not."""
+    hush_destructors()
+    gc.collect()
+    unmap_all()  # Its memory belongs to no context, and would outlast the reset.
+    cuda.reset()
+    process.reset_hip()
+
+
+def _is_echo(kind: type[BaseException] | None) -> bool:
+    return kind is not None and kind.__module__.startswith("cupy_backends")
+
+
+@cache
+def hush_destructors() -> None:
+    """Each CuPy object now raises the fault again as it goes, which Python would print."""
+
+    def install() -> None:
+        unraisablehook, excepthook = sys.unraisablehook, sys.excepthook
+
+        def on_unraisable(unraisable: Any) -> None:
+            if not _is_echo(unraisable.exc_type):
+                unraisablehook(unraisable)
+
+        def on_exception(
+            kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+        ) -> None:
+            if not _is_echo(kind):
+                excepthook(kind, error, traceback)
+
+        sys.unraisablehook, sys.excepthook = on_unraisable, on_exception
+
+    install()
+    atexit.register(install)  # pytest puts back the hook that it found.

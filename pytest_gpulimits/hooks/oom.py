@@ -1,0 +1,42 @@
+"""Know an out-of-memory error from any library, and set it beside the test's claim."""
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..hardware.records import DeviceInfo
+    from .demands import Need
+
+_WORDS = r"out of memory|Out of memory|ErrorMemoryAllocation|OutOfMemory|OUT_OF_MEMORY|ALLOC_FAILED"
+# As CuPy, torch, JAX, NumPy and raw_alloc put it.
+_ASKED = r"(?:allocating|allocate|refused) ([\d,]+\.?\d* ?(?:[KMGT]iB|bytes|B))"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CuPy and NumPy raise MemoryErrors. torch and the runtimes' bindings say it in words."""
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and bool(re.search(_WORDS, repr(error)))
+    )
+
+
+def describe_out_of_memory(error: BaseException, vram: "Need | None", device: "DeviceInfo") -> str:
+    from ..hardware.sizes import format_size, parse_size
+
+    claim = vram.nbytes or 0 if vram else 0
+    claimed = (
+        format_size(claim, round_up=True) if claim else "all" if vram and vram.whole else "nothing"
+    )
+    match = re.search(_ASKED, str(error))
+    asked = parse_size(match[1].replace(",", "")) if match else None
+    if asked is None:
+        failure = f"met {str(error).strip().partition(chr(10))[0] or type(error).__name__}"
+    else:
+        failure = f"was refused an allocation of {format_size(asked, round_up=True)}"
+    message = f"ran out of memory on {device.label}: the test claimed {claimed}, and {failure}"
+    if device.integrated and device.total_memory and (asked or 0) <= device.total_memory:
+        reported = format_size(device.free_memory or device.total_memory)
+        return (
+            f"{message}. This APU reports {reported}, but may not be able to give it; "
+            "set --gpu-memory to what it can"
+        )
+    return message

@@ -1,0 +1,93 @@
+"""What a parent and its child tell each other. Each message is one pickled record."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ...hardware.inventory import Inventory
+from ...hardware.records import Holding
+
+Phase = Literal["setup", "call", "teardown"]
+
+
+@dataclass(frozen=True)
+class Start:
+    """To the child, first."""
+
+    args: list[str]
+    plugins: list[str]
+    options: dict[str, Any]  # Set over what `args` give.
+    workerinput: dict[str, Any] | None
+    inventory: Inventory | None
+    stack_file: Path
+
+
+@dataclass(frozen=True)
+class Ready:
+    """From the child, once it has collected. The files that it captures output in follow."""
+
+    captures: int
+    collection_errors: str
+
+
+@dataclass(frozen=True)
+class RunTest:
+    """To the child; and again, as the answer to `Claim`. None in its place ends the child."""
+
+    nodeid: str
+    next_nodeid: str | None
+    skip: str | None
+    advice: list[str]
+
+
+@dataclass(frozen=True)
+class Entered:
+    phase: Phase
+
+
+@dataclass(frozen=True)
+class Log:
+    """A call of pytest_runtest_logstart or pytest_runtest_logfinish."""
+
+    hook: str
+
+
+@dataclass(frozen=True)
+class Report:
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Warned:
+    message: str
+    category: tuple[str, str]  # Its module and its name.
+    filename: str
+    lineno: int
+
+
+class Claim:
+    """An unmarked test has asked for the device."""
+
+
+class Debugging:
+    """A debugger has the terminal, so the clock stops."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    """The test ended the whole run. Without a reason, it was a KeyboardInterrupt."""
+
+    reason: str | None
+    returncode: int | None
+
+
+@dataclass(frozen=True)
+class Done:
+    """`found` and `ran` are False for a test that was not collected, or met an earlier fault."""
+
+    found: bool
+    ran: bool
+    fault: str | None
+    holding: Holding
+    shouldstop: bool | str
+    shouldfail: bool | str

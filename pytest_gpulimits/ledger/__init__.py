@@ -1,0 +1,1 @@
+"""Who holds how much memory, and who goes next."""

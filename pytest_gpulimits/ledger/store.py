@@ -1,0 +1,150 @@
+"""The entries of all processes, as a directory of locked files.
+
+Each process holds a lock on its own file, so an entry whose file is not locked is a dead one's. The
+locks are lockf's: they go the moment the holder does, and a child that it forks does not keep them.
+"""
+
+import json
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .admission import Entry, Stake, State
+
+# Another layout would have another suffix, so that versions never misread each other.
+_SUFFIX = ".v1"
+
+# Closing any descriptor of a file drops this process's lock on it, so these are never opened twice.
+_own_names: set[str] = set()
+
+
+class Alone:
+    """The store of a process that shares with nobody."""
+
+    name = "alone"
+
+    def __init__(self) -> None:
+        self.strangers: set[str] = set()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        yield
+
+    def others(self, scope: str | None) -> list[Entry]:
+        return []
+
+    def write(self, entry: Entry, scope: str) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def default_directory() -> Path:
+    """Not under TMPDIR, which differs between the jobs of one machine."""
+    return Path("/tmp", f"pytest-gpulimits-{_user()}")
+
+
+def _user() -> int:
+    return 0 if sys.platform == "win32" else os.geteuid()
+
+
+class Directory:
+    """Raises OSError if it cannot be used."""
+
+    def __init__(self, path: Path) -> None:
+        if sys.platform == "win32":
+            raise OSError("it needs POSIX file locks")
+        self.name = f"{os.getpid()}-{secrets.token_hex(4)}{_SUFFIX}"
+        self.strangers: set[str] = set()  # Files that are another user's, or are no entry.
+        self._path = path
+        self._file: int | None = None
+        self._pid = os.getpid()
+        with self.locked():
+            pass
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Entries are read and written under this lock alone."""
+        self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Whoever owns a directory can swap the files in it.
+        if {self._path.stat().st_uid, self._path.lstat().st_uid} - {0, _user()}:
+            raise OSError("it belongs to another user")
+        lock = self._open(f"{_user()}.lock", os.O_RDWR | os.O_CREAT)
+        try:
+            _lock(lock, wait=True)
+            yield
+        finally:
+            os.close(lock)
+
+    def _open(self, name: str, flags: int) -> int:
+        if sys.platform != "win32":
+            flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+        file = os.open(f"{self._path}/{name}", flags, 0o600)
+        status = os.fstat(file)
+        if status.st_uid != _user() or not stat.S_ISREG(status.st_mode):
+            os.close(file)
+            raise OSError(f"{name} is not a file of this user's")
+        return file
+
+    def others(self, scope: str | None) -> list[Entry]:
+        """The live entries of one scope, or of all. Dead ones are removed."""
+        entries = []
+        for name in os.listdir(self._path):  # noqa: PTH208 (this runs twice for each test)
+            if name.endswith(_SUFFIX) and name not in _own_names:
+                try:
+                    fields = self._read(name)
+                    if fields and scope in (fields.pop("scope"), None):
+                        stakes = {key: Stake(**s) for key, s in fields.pop("stakes").items()}
+                        entries.append(
+                            Entry(state=State(fields.pop("state")), stakes=stakes, **fields)
+                        )
+                except FileNotFoundError:  # Its owner has just left.
+                    continue
+                except (OSError, ValueError, LookupError, TypeError, AttributeError):
+                    self.strangers.add(name)
+        return entries
+
+    def _read(self, name: str) -> Any:
+        file = self._open(name, os.O_RDWR)
+        try:
+            if not _lock(file, wait=False):
+                return json.loads(os.read(file, 2**20))
+            Path(self._path, name).unlink()
+            return None
+        finally:
+            os.close(file)
+
+    def write(self, entry: Entry, scope: str) -> None:
+        if self._file is not None and not os.fstat(self._file).st_nlink:  # A cleaner of /tmp came.
+            self.close()
+        if self._file is None:
+            self._file = self._open(self.name, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+            _own_names.add(self.name)
+            _lock(self._file, wait=True)
+        text = json.dumps({**vars(entry), "scope": scope}, default=vars).encode()
+        os.lseek(self._file, 0, os.SEEK_SET)
+        os.write(self._file, text)
+        os.ftruncate(self._file, len(text))
+
+    def close(self) -> None:
+        if self._file is not None and self._pid == os.getpid():
+            with suppress(OSError):
+                Path(self._path, self.name).unlink()
+            os.close(self._file)
+            _own_names.discard(self.name)
+            self._file = None
+
+
+def _lock(file: int, *, wait: bool) -> bool:
+    if sys.platform != "win32":
+        try:
+            os.lockf(file, os.F_LOCK if wait else os.F_TLOCK, 0)
+        except (BlockingIOError, PermissionError):
+            return False
+    return True
