@@ -27,6 +27,9 @@ def _plain_machine(request, monkeypatch):
         if name.startswith("GPULIMITS_"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("WORLD_SIZE", raising=False)
+    monkeypatch.setenv(
+        "PYTEST_ADDOPTS", "-p no:randomly"
+    )  # It is installed for the test that asks.
     monkeypatch.setenv("PYTEST_GPULIMITS_CLAIM", f"{os.getpid()} {request.node.nodeid}")
     if not request.node.get_closest_marker("needs_real_gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -65,6 +65,8 @@ def test_command(pytester, monkeypatch, command):
     if program == "pytest":
         result = pytester.runpytest_subprocess(*args, "--collect-only", "-q")
         assert result.ret == pytest.ExitCode.OK
+    elif command == "python -m benchmarks sharing":
+        pytester.run(sys.executable, *args).stdout.fnmatch_lines(["| 2 | * s | * s | * |"])
     elif program == "python":
         result = pytester.run(sys.executable, *args)
         result.stderr.fnmatch_lines(["the benchmarks time a GPU, and none was found*"])

@@ -33,9 +33,10 @@ def _torch_version(vendor: Vendor) -> str | None:
 def _cupy_version(vendor: Vendor) -> str | None:
     try:
         import cupy
+
+        built_for, version = cupy_build(cupy)
     except Exception:  # A broken CuPy must not break markers, which do not need it.
         return None
-    built_for, version = cupy_build(cupy)
     return version if built_for is vendor else None
 
 

@@ -67,7 +67,7 @@ def test_ranges_narrow_a_rule_or_stand_alone(run, install):
         @mark.skip_hardware("amd", driver="<7.2")
         def test_narrowed_out(): pass
     """
-    result = run(source)
+    result = run(source, "-o", "gpu_isolate=false")  # A child would not see this machine.
     result.assert_outcomes(skipped=2, passed=1)
     result.stdout.fnmatch_lines(
         [

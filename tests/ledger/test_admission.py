@@ -45,9 +45,11 @@ class Processes(RuleBasedStateMachine):
 
     @rule(who=processes, wish=st.dictionaries(st.sampled_from(KEYS), stakes, min_size=1))
     def ask(self, who, wish):
-        if who not in self.entries or self.entries[who].state is State.IDLE:
-            if all(self.used(key, self.those(State.RUNNING)) + CONTEXT <= SIZE for key in wish):
-                self.entries[who] = admission.ask(Entry("run", stakes=wish), self.others(who))
+        idle = who not in self.entries or self.entries[who].state is State.IDLE
+        if idle and all(
+            self.used(key, self.those(State.RUNNING)) + CONTEXT <= SIZE for key in wish
+        ):
+            self.entries[who] = admission.ask(Entry("run", stakes=wish), self.others(who))
 
     @rule(who=processes)
     def poll(self, who):

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import pytest
@@ -40,9 +41,10 @@ class _Pool:
         self.blocks, self.idle = [], []
 
     def take(self, nbytes):
-        block, idle = _Block(nbytes), self.idle
-        self.blocks.append(block.nbytes)
-        return type("Array", (), {"__del__": lambda _: idle.append(block)})()
+        block, array = _Block(nbytes), set()
+        self.blocks.append(nbytes)
+        weakref.finalize(array, self.idle.append, block)
+        return array
 
     def total_bytes(self):
         return sum(self.blocks)

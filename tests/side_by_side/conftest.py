@@ -68,6 +68,7 @@ def card(request, pytester, monkeypatch):
         request.getfixturevalue("install")(cuda_devices=1)
         pytester.makepyfile(cupy="raise ImportError")
         total = 140 * 2**30
+    monkeypatch.delenv("PYTEST_ADDOPTS")
     monkeypatch.setenv("CARD_BYTES", str(total))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("GPULIMITS_LEDGER", str(pytester.path / "ledger"))

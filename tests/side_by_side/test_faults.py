@@ -38,14 +38,14 @@ def test_the_guilty_test_fails_and_its_memory_comes_back(card):
 
 
 THIRTY = """
-    import code_under_test
+    import product
 
     @pytest.mark.needs_real_gpu
     @pytest.mark.xdist_group("group")
     @pytest.mark.parametrize("n", range(30))
     def test_it(n):
         work()
-        getattr(code_under_test, f"f{n}")()
+        getattr(product, f"f{n}")()
         if n % 3 == 1:
             fault()
 """
@@ -55,10 +55,10 @@ NEIGHBOURS = "-p timeout --timeout=60 -p rerunfailures --reruns=2 -p randomly -p
 
 @pytest.mark.parametrize("mode", MODES)
 def test_thirty_tests_with_ten_faults_beside_other_plugins(card, mode):
-    card.write("".join(f"def f{n}():\n    return {n}\n" for n in range(30)), "code_under_test")
+    card.write("".join(f"def f{n}():\n    return {n}\n" for n in range(30)), "product")
     distribution = [] if mode == "no" else ["-n2", f"--dist={mode}"]
     options = [*NEIGHBOURS.split(), *distribution]
-    reports = "--junitxml=junit.xml", "--cov=code_under_test", "--cov-report=json"
+    reports = "--junitxml=junit.xml", "--cov=product", "--cov-report=json"
     times = 2 if mode == "each" else 1
 
     result = card.run(THIRTY, *options, *reports)
@@ -88,7 +88,7 @@ def test_ten_faults_do_not_use_up_a_worker(card):
 
 
 def test_maxfail_counts_a_childs_failures(card):
-    card.write("def __getattr__(name): return int", "code_under_test")
+    card.write("def __getattr__(name): return int", "product")
     card.run(THIRTY, "--maxfail=3").assert_outcomes(failed=3, passed=5)
 
 

@@ -180,7 +180,7 @@ def test_a_run_inside_a_test_works_within_its_claim(card):
 
         @pytest.mark.vram("all")
         def test_outer():
-            subprocess.run([sys.executable, "-m", "pytest", "-p", "gpulimits", "inner.py"], check=True)
+            subprocess.check_call([sys.executable, *"-m pytest -p gpulimits inner.py".split()])
     """
     card.run(source).assert_outcomes(passed=1)
     card.run(source, "--gpu-isolate").assert_outcomes(passed=1)
@@ -203,7 +203,7 @@ def test_the_wait_is_spent_once_and_then_the_skip_says_busy(card):
     card.wait_for("holding")
     source = """
         @needs(50)
-        @pytest.mark.parametrize("n", range(200))  # A wait for each would outlast the other program.
+        @pytest.mark.parametrize("n", range(200))  # A wait for each would outlast the program.
         def test_large(n): pass
 
         @needs(10)
