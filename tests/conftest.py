@@ -27,10 +27,14 @@ def _plain_machine(request, monkeypatch):
         if name.startswith("GPULIMITS_"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("WORLD_SIZE", raising=False)
-    monkeypatch.setenv(
-        "PYTEST_ADDOPTS", "-p no:randomly"
-    )  # It is installed for the test that asks.
     monkeypatch.setenv("PYTEST_GPULIMITS_CLAIM", f"{os.getpid()} {request.node.nodeid}")
     if not request.node.get_closest_marker("needs_real_gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """pytest-randomly is installed for the tests that ask for it, and must shuffle no others."""
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly")
+    return pytester
