@@ -37,6 +37,7 @@ def test_it():
 def table(device: Device) -> str:
     head = _HEAD.format(size=(device.total_memory or 0) * 6 // 10)
     lost, reported = [], []
+    run_pytest(head + _FAULT.format(index=0) + _ASSERT)  # Fills CuPy's cache of kernels.
     for _ in range(3):
         sound, faulty = (run_pytest(head + _FAULT.format(index=index)) for index in (0, 2**44))
         assert [call.outcome for call in sound.calls] == ["passed"] * 21

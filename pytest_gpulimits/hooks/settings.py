@@ -163,6 +163,7 @@ def _given(config: pytest.Config, option: _Option) -> tuple[str, str]:
         return origin, "" if value is None else str(value)
     except (TypeError, ValueError, pytest.UsageError) as error:
         form = f"a quoted {option.metavar}" if option.metavar else "true or false"
+        form = "a number, without quotes" if option.parse is _seconds else form
         raise pytest.UsageError(f"{origin}: {error}; write {form}") from None
 
 

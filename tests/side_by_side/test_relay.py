@@ -144,3 +144,17 @@ def test_no_child_or_claim_is_left(card, end):
     card.run("@needs(60)\ndef test_next(): take(60)").assert_outcomes(passed=1)
     assert [each for each in family if each.is_running() and each.status() != "zombie"] == []
     assert Directory(card.path / "ledger").others(None) == []
+
+
+@pytest.mark.parametrize("option", ["-x", "--sw"])
+def test_a_run_that_stops_early_still_reports_a_teardown_error(card, option):
+    source = f"""{MARK}
+        @pytest.fixture(scope="session")
+        def server():
+            yield
+            raise KeyError
+
+        def test_fails(server): assert False
+        def test_never_runs(server): pass
+    """
+    card.run(source, "--gpu-isolate", option).assert_outcomes(failed=1, errors=1)

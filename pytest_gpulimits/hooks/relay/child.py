@@ -95,6 +95,7 @@ class Child:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._session = session
         nodeid2item = {item.nodeid: item for item in session.items}
 
         def find(nodeid: str | None) -> pytest.Item | None:
@@ -167,6 +168,9 @@ class Child:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
         self._send(Report(_plain(data)))
+        if report.failed and (stop := self._connection.recv()):
+            self._session.shouldstop = self._session.shouldstop or stop.shouldstop
+            self._session.shouldfail = self._session.shouldfail or stop.shouldfail
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
         if when == "runtest":  # The parent has met the others itself.

@@ -54,7 +54,17 @@ class Log:
 
 @dataclass(frozen=True)
 class Report:
+    """A failed one is answered with `Stop`."""
+
     data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Whether the run is to end. The child then tears every fixture down as part of this test."""
+
+    shouldstop: bool | str
+    shouldfail: bool | str
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ...ledger.account import SCOPE_VARIABLE
 from .. import outcomes
 from ..run import GpuTest, Run, gpu_test_key
 from . import coverage
-from .messages import Claim, Debugging, Done, Ready, RunTest, Start
+from .messages import Claim, Debugging, Done, Ready, Report, RunTest, Start, Stop
 from .process import ChildProcess, GoneError
 from .replay import Replay
 
@@ -107,6 +107,8 @@ class Parent:
                 deadline = None
             else:
                 replay.play(message)
+                if isinstance(message, Report) and message.data["outcome"] == "failed":
+                    child.send(Stop(item.session.shouldstop, item.session.shouldfail))
         return message
 
     def _report_loss(

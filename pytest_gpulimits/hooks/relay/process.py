@@ -1,6 +1,7 @@
 """One child pytest, as a process: start it, hear from it, and see it gone."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -88,8 +89,10 @@ class ChildProcess:
             time.sleep(0.02)
 
     def stack(self) -> str:
+        """Less the frames of pytest and of the relay."""
         with suppress(OSError):
-            return self.stack_file.read_text(errors="replace").partition("\nExtension modules:")[0]
+            text = self.stack_file.read_text(errors="replace").partition("\nExtension modules:")[0]
+            return re.sub(r'  File "(<string>|.*/(_pytest|pluggy|hooks/relay)/.*)".*\n', "", text)
         return ""
 
     def end(self, patience: float | None) -> int:
