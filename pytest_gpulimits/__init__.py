@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .arrays.allocation import Arrays
+    from .arrays.checks import Checks
     from .arrays.compare import assert_close
     from .arrays.hollow import Hollow
-    from .exceptions import GpuLimitsWarning, KernelError, LaunchLimitError
+    from .exceptions import GpuLimitsWarning, KernelError, LaunchLimitError, SizeRefusedError
     from .launch.current import get_device
     from .launch.device import Device
     from .launch.planner import CapPolicy, Launch
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Arrays",
     "CapPolicy",
+    "Checks",
     "Device",
     "GpuLimitsWarning",
     "Hollow",
     "KernelError",
     "Launch",
     "LaunchLimitError",
+    "SizeRefusedError",
     "assert_close",
     "get_device",
 ]
@@ -31,12 +34,14 @@ __all__ = [
 _NAME2MODULE = {
     "Arrays": ".arrays.allocation",
     "CapPolicy": ".launch.planner",
+    "Checks": ".arrays.checks",
     "Device": ".launch.device",
     "GpuLimitsWarning": ".exceptions",
     "Hollow": ".arrays.hollow",
     "KernelError": ".exceptions",
     "Launch": ".launch.planner",
     "LaunchLimitError": ".exceptions",
+    "SizeRefusedError": ".exceptions",
     "assert_close": ".arrays.compare",
     "get_device": ".launch.current",
 }

@@ -1,6 +1,7 @@
 """What the package raises and warns with."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from operator import methodcaller
 
@@ -41,6 +42,16 @@ class KernelError(GpuLimitsError):
     """A kernel does not compile, or the host emulator caught it misbehaving."""
 
 
+class SizeRefusedError(AssertionError):
+    """`gpu_check.rows` met no wrong value, but the op raised its own error at a large size."""
+
+
+def explains_fault(error: Exception) -> Exception:
+    """Mark an error as the verdict on a GPU fault. The test then ends as the error says."""
+    vars(error)["explains_fault"] = True
+    return error
+
+
 # A module sets `__tracebackhide__` to this, and pytest then ends the traceback of an explained
 # error at the user's line. Any other exception is our bug, and keeps its frames.
 is_explained = methodcaller("errisinstance", (GpuLimitsError, AssertionError))
@@ -57,3 +68,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A clause that suggests the nearest known word, or nothing."""
     match = nearest(word, known)
     return f" (did you mean {match!r}?)" if match else ""
+
+
+_OUT_OF_MEMORY = r"[Oo]ut of memory|ErrorMemoryAllocation|OutOfMemory|OUT_OF_MEMORY|ALLOC_FAILED"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CuPy and NumPy raise MemoryErrors. torch and the runtimes' bindings say it in words."""
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and bool(re.search(_OUT_OF_MEMORY, repr(error)))
+    )

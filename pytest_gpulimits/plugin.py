@@ -9,7 +9,7 @@ from .hooks.claims import Claims
 from .hooks.cleanup import Cleanup
 from .hooks.errors import Errors
 from .hooks.failures import Failures
-from .hooks.fixtures import gpu_arrays, gpu_device
+from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.guards import Guards
 from .hooks.relay.hook import Relay, child_key, environment_key
 from .hooks.run import Run, run_key
@@ -19,6 +19,7 @@ from .launch.current import providers
 
 __all__ = [
     "gpu_arrays",
+    "gpu_check",
     "gpu_device",
     "pytest_addoption",
     "pytest_configure",

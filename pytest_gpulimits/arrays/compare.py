@@ -60,7 +60,7 @@ def assert_close(
         raise ArgumentTypeError(f"actual has dtype {actual.dtype}; give an array of numbers")
     if rtol is None:
         rtol = _DTYPE2RTOL.get(dtype_name(actual.dtype), 0)
-    rtol, atol = _tolerance("rtol", rtol), _tolerance("atol", atol)
+    rtol, atol = tolerance("rtol", rtol), tolerance("atol", atol)
     shape = tuple(actual.shape)
     if not callable(expected):
         expected = _as_numbers(expected)
@@ -83,7 +83,7 @@ def assert_close(
         raise AssertionError(str(mismatch))
 
 
-def _tolerance(name: str, value: object) -> float:
+def tolerance(name: str, value: object) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise InputError(f"{name} is {value!r}; give a finite number, 0 or more")
     return float(value)

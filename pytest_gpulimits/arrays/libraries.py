@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 Array = Any  # A NumPy or CuPy array, or a torch tensor: they share no type.
 
@@ -31,7 +32,11 @@ class Library(Protocol):
 
     def dtype(self, name: str) -> Any: ...
 
+    def itemsize(self, dtype: Any) -> int: ...
+
     def empty(self, size: int, dtype: Any) -> Array: ...
+
+    def copy(self, array: Array) -> Array: ...
 
     def indices(self, start: int, stop: int) -> Array:
         """A range, as int64."""
@@ -65,6 +70,12 @@ class NumpyLike:
 
     def empty(self, size: int, dtype: Any) -> Array:
         return self._xp.empty(size, dtype)
+
+    def itemsize(self, dtype: Any) -> int:
+        return int(np.dtype(dtype).itemsize)
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
 
     def indices(self, start: int, stop: int) -> Array:
         return self._xp.arange(start, stop, dtype=np.int64)
@@ -112,6 +123,12 @@ class Torch:
 
     def empty(self, size: int, dtype: Any) -> Array:
         return self._torch.empty(size, dtype=dtype, device=self._device)
+
+    def itemsize(self, dtype: Any) -> int:
+        return int(dtype.itemsize)
+
+    def copy(self, array: Array) -> Array:
+        return array.clone()
 
     def indices(self, start: int, stop: int) -> Array:
         # torch.arange's own arithmetic is only safe on small numbers.
@@ -163,3 +180,9 @@ def library_of(array: Array) -> Library | None:
 
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.") if is_torch(dtype, "dtype") else np.dtype(dtype).name
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """A NumPy copy. Floating-point values come as float64, which holds those of every type."""
+    values = NumpyLike(np).adopt(array)
+    return np.array(values, np.float64 if NumpyLike(np).kind(values.dtype) == "f" else None)

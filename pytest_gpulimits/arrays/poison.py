@@ -15,7 +15,12 @@ _FILL_ELEMENTS = 2**30
 def poison(library: Library, flat: Array) -> None:
     kind = library.kind(flat.dtype)
     value: complex = {"f": math.nan, "c": complex(math.nan, math.nan)}.get(kind, POISON_BYTE)
-    target = flat if kind in "fc" else flat.view(library.dtype("uint8"))
+    fill(library, flat, value)
+
+
+def fill(library: Library, flat: Array, value: complex) -> None:
+    """Of an integer or bool array, `value` is each byte."""
+    target = flat if library.kind(flat.dtype) in "fc" else flat.view(library.dtype("uint8"))
     for start in range(0, len(target), _FILL_ELEMENTS):
         target[start : start + _FILL_ELEMENTS] = value
 

@@ -20,6 +20,9 @@ _INTEGRATED = 18
 _CAPABILITY_MAJOR = 75
 _CAPABILITY_MINOR = 76
 
+# What HIP calls by the plain name. That is the 32-bit function here.
+_RENAMED = {"MemsetD8": "MemsetD8_v2"}
+
 
 class Driver:
     """A loaded libcuda."""
@@ -28,7 +31,7 @@ class Driver:
         self._library = library
 
     def call(self, name: str, *args: object) -> DeviceError | None:
-        code = getattr(self._library, "cu" + name)(*args)
+        code = getattr(self._library, "cu" + _RENAMED.get(name, name))(*args)
         if not code:
             return None
         text = c_char_p()

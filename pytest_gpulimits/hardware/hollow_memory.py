@@ -28,13 +28,15 @@ def _round_up(nbytes: int, granule: int) -> int:
     return -(-nbytes // granule) * granule
 
 
-def lay_out(nbytes: int, real: Iterable[range], granule: int) -> tuple[list[range], list[range]]:
+def lay_out(
+    nbytes: int, real: Iterable[range], granule: int, filler: int = 0
+) -> tuple[list[range], list[range]]:
     """The pieces of real memory and those of filler. Together they tile the range."""
     size = _round_up(nbytes, granule)
     pieces = merged(
         range(r.start - r.start % granule, _round_up(r.stop, granule)) for r in real if r
     )
-    large = _round_up(size // _MAPPINGS + 1, granule)
+    large = _round_up(max(size // _MAPPINGS + 1, filler), granule)
 
     def tile(start: int, stop: int) -> Iterator[range]:
         # A handle is mapped whole or not at all, so the rest of a gap needs a smaller filler.
@@ -51,16 +53,18 @@ def lay_out(nbytes: int, real: Iterable[range], granule: int) -> tuple[list[rang
 class HollowMemory:
     """`nbytes` at `address`, real in the byte ranges `real`, with `guard` unmapped on each side.
 
+    A larger `filler` than the least takes fewer mappings, and so less time.
+
     The addresses stay reserved while anything refers to this object, so that a stale array can
     never reach memory that has since become someone else's.
     """
 
     def __init__(
-        self, memory: VirtualMemory, nbytes: int, real: Iterable[range], guard: int
+        self, memory: VirtualMemory, nbytes: int, real: Iterable[range], guard: int, filler: int = 0
     ) -> None:
-        pieces, fillers = lay_out(nbytes, real, memory.granule)
+        pieces, fillers = lay_out(nbytes, real, memory.granule, filler)
         size, guard = _round_up(nbytes, memory.granule), _round_up(guard, memory.granule)
-        self.nbytes = nbytes
+        self.nbytes, self._memory = nbytes, memory
         # Writing these reaches all the memory there is: each real piece, and each filler once.
         self.distinct = [*pieces, *{len(piece): piece for piece in fillers}.values()]
         with ExitStack() as reserved:
@@ -83,6 +87,11 @@ class HollowMemory:
             mapped.callback(synchronize)  # Unmapping does not wait for kernels.
             weakref.finalize(self, reserved.pop_all().close).atexit = False
         _alive.add(self)
+
+    def fill(self, byte: int) -> None:
+        for piece in self.distinct:
+            self._memory.fill(self.address + piece.start, len(piece), byte)
+        synchronize()  # The memory may be for any stream.
 
     def unmap(self) -> None:
         """Give the memory back now, rather than when the last array over it goes."""

@@ -1,11 +1,16 @@
 """Host memory: what the system has left, and what this process's cgroups leave of that."""
 
+import ctypes
 import re
+import signal
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import psutil
+
+_PR_SET_PDEATHSIG = 1
 
 
 class _Files(NamedTuple):
@@ -77,3 +82,9 @@ def _room(directory: Path, files: _Files) -> int | None:
     usage = int(_read(directory / files.usage) or 0)
     droppable = re.search(rf"^{files.reclaimable} (\d+)", _read(directory / "memory.stat"), re.M)
     return max(0, int(limit) - max(0, usage - (int(droppable[1]) if droppable else 0)))
+
+
+def die_with_parent() -> None:
+    """So that not even `kill -9` of a run leaves a child of ours behind."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -36,6 +36,7 @@ class Machine:
         self._emulate = emulate
         self.memory_cap = memory_cap
         self._rocm_limits = rocm_limits
+        self.claimed = 0  # The VRAM that the running test has a right to.
         self._known = inventory
         self._mask = current_mask()
         self._host_runtime = HostRuntime(self.usable_memory)

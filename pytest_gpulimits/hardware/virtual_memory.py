@@ -34,6 +34,8 @@ class VirtualMemory(Protocol):
     def grant(self, address: int, nbytes: int) -> None:
         """Allow reads and writes, once the range is mapped."""
 
+    def fill(self, address: int, nbytes: int, byte: int) -> None: ...
+
     def unmap(self, address: int, nbytes: int) -> None: ...
 
     def release(self, handle: int) -> None: ...
@@ -115,6 +117,9 @@ class DeviceMemory:
         access = Access(self._properties.location, READ_WRITE)
         self._must("MemSetAccess", c_void_p(address), c_size_t(nbytes), byref(access), c_size_t(1))
 
+    def fill(self, address: int, nbytes: int, byte: int) -> None:
+        self._must("MemsetD8", c_void_p(address), c_ubyte(byte), c_size_t(nbytes))
+
     # These three run at teardown, perhaps after a fault, where an error could only hide another.
     def unmap(self, address: int, nbytes: int) -> None:
         self._call("MemUnmap", c_void_p(address), c_size_t(nbytes))
@@ -168,6 +173,9 @@ class HostMemory:
 
         def grant(self, address: int, nbytes: int) -> None:
             """`map` has done that."""
+
+        def fill(self, address: int, nbytes: int, byte: int) -> None:
+            ctypes.memset(address, byte, nbytes)
 
         def unmap(self, address: int, nbytes: int) -> None:
             # Zeros that take no memory, so that printing a stale array cannot kill the run.

@@ -62,7 +62,7 @@ class Errors:
         errors, fault = self._drain()  # Before the report, as printing an array calls the runtime.
         report = yield
         if fault:
-            self._blame(item, report, fault)
+            self._blame(item, report, fault, call.excinfo)
             return report
         left = item.stash.setdefault(_left_key, [])
         if not (test.demands.clear_last_error or test.error or test.skip):
@@ -77,11 +77,18 @@ class Errors:
             left.clear()
         return report
 
-    def _blame(self, item: pytest.Item, report: pytest.TestReport, fault: "DeviceError") -> None:
+    def _blame(
+        self,
+        item: pytest.Item,
+        report: pytest.TestReport,
+        fault: "DeviceError",
+        excinfo: pytest.ExceptionInfo[BaseException] | None,
+    ) -> None:
         self._run.fault = f"{item.nodeid} left the GPU unusable, with {fault}"
         item.stash[_blamed_key] = True
-        message = f"the GPU faulted during this test's {report.when}: {fault}"
-        details = [outcomes.rerun_advice(item), *([report.longreprtext] if report.failed else [])]
-        outcomes.make_failed(report, "\n\n".join([message, *details]))
         # pytest-rerunfailures does not retry an error that it finds here.
         getattr(item, "_terminal_errors", {})["gpulimits"] = True
+        if not (excinfo and getattr(excinfo.value, "explains_fault", False)):
+            message = f"the GPU faulted during this test's {report.when}: {fault}"
+            details = [outcomes.rerun_advice(item), *([report.longreprtext] * report.failed)]
+            outcomes.make_failed(report, "\n\n".join([message, *details]))

@@ -4,9 +4,9 @@ from collections.abc import Generator
 
 import pytest
 
-from ..exceptions import MissingToolError, UnsupportedError
+from ..exceptions import MissingToolError, UnsupportedError, is_out_of_memory
 from . import outcomes
-from .oom import describe_out_of_memory, is_out_of_memory
+from .oom import describe_out_of_memory
 from .run import Run, gpu_test_key
 
 

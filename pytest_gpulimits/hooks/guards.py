@@ -40,6 +40,8 @@ class Guards:
             return (yield)
         finally:
             self._item = None
+            if gpu_test_key in item.stash:
+                self._run.machine.claimed = 0
 
     # Runs after pytest's own skip marks, which are tryfirst, and before any fixture.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -84,6 +86,8 @@ class Guards:
             return GpuTest(demands, error=missing)
         machine = self._run.machine
         skip = skip_reason(demands, machine, uses_device)
+        if vram := demands.vram:
+            machine.claimed = (machine.usable_memory() if vram.whole else vram.nbytes) or 0
         if skip is None:
             for rule, reason in expected_failures(demands, machine):
                 item.add_marker(pytest.mark.xfail(reason=reason, **rule.xfail_options))

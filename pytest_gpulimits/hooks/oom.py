@@ -1,4 +1,4 @@
-"""Know an out-of-memory error from any library, and set it beside the test's claim."""
+"""Set an out-of-memory error from any library beside the test's claim."""
 
 import re
 from typing import TYPE_CHECKING
@@ -7,16 +7,8 @@ if TYPE_CHECKING:
     from ..hardware.records import DeviceInfo
     from .demands import Need
 
-_WORDS = r"out of memory|Out of memory|ErrorMemoryAllocation|OutOfMemory|OUT_OF_MEMORY|ALLOC_FAILED"
 # As CuPy, torch, JAX, NumPy and raw_alloc put it.
 _ASKED = r"(?:allocating|allocate|refused) ([\d,]+\.?\d* ?(?:[KMGT]iB|bytes|B))"
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """CuPy and NumPy raise MemoryErrors. torch and the runtimes' bindings say it in words."""
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and bool(re.search(_WORDS, repr(error)))
-    )
 
 
 def describe_out_of_memory(error: BaseException, vram: "Need | None", device: "DeviceInfo") -> str:

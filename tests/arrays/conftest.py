@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_gpulimits import Arrays, Device, get_device
+from pytest_gpulimits import Arrays, Checks, Device, get_device
 from pytest_gpulimits.hardware.machine import Machine
 from pytest_gpulimits.hardware.profiles import profile
 
@@ -11,6 +11,7 @@ class Maker:
 
     def __init__(self, device, arrays, torch):
         self._device, self._arrays, self._torch = device, arrays, torch
+        self.arrays, self.checks, self.module = arrays, Checks(device), torch or device.xp
 
     def poisoned(self, shape, dtype):
         return self._arrays.poisoned(shape, getattr(self._torch, dtype) if self._torch else dtype)

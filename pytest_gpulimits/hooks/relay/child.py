@@ -1,10 +1,8 @@
 """The child's side: collect as the parent did, then run the tests that it names, one at a time."""
 
 import atexit
-import ctypes
 import faulthandler
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Generator
@@ -14,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from ...hardware.host import die_with_parent
 from ..cleanup import empty_pools
 from ..run import GpuTest, Run, gpu_test_key, run_key
 from . import coverage
@@ -33,12 +32,9 @@ from .messages import (
 )
 from .process import STACK_SIGNAL
 
-_PR_SET_PDEATHSIG = 1
-
 
 def main(descriptor: int, parent: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     if os.getppid() != parent:
         return
     os.set_inheritable(descriptor, False)

@@ -1,0 +1,37 @@
+"""Whether two runs of one op agree. They may sum in different orders, or pick other algorithms."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Loose, as a wrong index gives another value altogether. float32's allows for TF32.
+_DTYPE2RTOL = {
+    "float16": 1e-2,
+    "bfloat16": 4e-2,
+    **dict.fromkeys(["float32", "complex64"], 2e-3),
+    **dict.fromkeys(["float64", "complex128"], 1e-9),
+}
+
+
+def default_rtol(dtypes: Iterable[str]) -> float:
+    """That of the coarsest type that the values have passed through."""
+    return max(_DTYPE2RTOL.get(name, 0.13 if "float" in name else 0) for name in dtypes)
+
+
+def differs(got: NDArray[Any], wanted: NDArray[Any], rtol: float, atol: float) -> NDArray[np.bool_]:
+    """A NaN differs from everything."""
+    if wanted.dtype.kind in "biu" and not (rtol or atol):
+        return np.asarray(got != wanted)
+    with np.errstate(all="ignore"):
+        error = abs(got * 1.0 - wanted)
+        return np.asarray(
+            (got != wanted) & ~((error <= atol + rtol * abs(wanted)) & (error < np.inf))
+        )
+
+
+def typical(values: NDArray[Any]) -> float:
+    """The size against which a result that has cancelled to nearly nothing is judged."""
+    finite = abs(values[np.isfinite(values)] * 1.0)
+    return float(finite.mean()) if finite.size else 0

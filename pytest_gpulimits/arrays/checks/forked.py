@@ -1,0 +1,71 @@
+"""On the emulator a bad kernel kills its process or never ends, so each trial runs in a fork."""
+
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...hardware.host import die_with_parent
+from .trial import Outcome
+
+
+def in_fork(trial: Callable[[], Outcome], seconds: float | None) -> Outcome:
+    if sys.platform != "linux":
+        return trial()
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", DeprecationWarning
+        )  # Of threads, which the fork never needs.
+        pid = os.fork()
+    if pid == 0:
+        try:
+            _prepare()
+            try:
+                writer.send(_traced(trial))
+            except BaseException as error:
+                writer.send(error)
+        finally:
+            os._exit(1)
+    writer.close()
+    answer: object = Outcome(fault=f"a hang of over {seconds or 0:.0f} s")
+    try:
+        if reader.poll(seconds):
+            answer = None
+            with suppress(EOFError):
+                answer = reader.recv()
+    finally:
+        reader.close()
+        os.kill(pid, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if isinstance(answer, BaseException):
+        raise answer
+    if isinstance(answer, Outcome):
+        return answer
+    if status >= 0 or -status == signal.SIGKILL:  # The system's answer to running out of memory.
+        raise MemoryError("the op's process was ended before it gave a result")
+    return Outcome(fault=signal.Signals(-status).name)
+
+
+def _traced(trial: Callable[[], Outcome]) -> Outcome:
+    """NumPy's own temporaries cannot be made hollow, but it reports them to tracemalloc."""
+    tracemalloc.start()
+    tracemalloc.reset_peak()
+    before = tracemalloc.get_traced_memory()[0]
+    outcome = trial()
+    outcome.on_host = tracemalloc.get_traced_memory()[1] - before
+    return outcome
+
+
+def _prepare() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        die_with_parent()
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,0 +1,146 @@
+"""The op on a few rows: its inputs, what it gives, and whether it suits the check at all."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...exceptions import ArgumentTypeError, InputError, is_explained
+from ...launch.device import Device
+from ..arguments import library_for, sizes_of
+from ..libraries import Array, Library, dtype_name, library_of, to_host
+from .closeness import default_rtol, differs, typical
+
+__tracebackhide__ = is_explained
+
+Values = range | Callable[[np.random.Generator, tuple[int, ...]], Any] | None
+
+
+@dataclass(frozen=True)
+class Input:
+    library: Library
+    row_shape: tuple[int, ...]
+    dtype: Any
+    values: Values
+
+    def draw(self, rng: np.random.Generator, rows: int) -> Array:
+        shape, kind = (rows, *self.row_shape), self.library.kind(self.dtype)
+        values: Any = self.values
+        if callable(values):
+            drawn = values(rng, shape)
+        elif values is not None:
+            drawn = values.start + values.step * rng.integers(len(values), size=shape)
+        elif kind in "fc":  # Positive, and far from zero, which suits nearly any op.
+            drawn = rng.uniform(0.5, 2, shape) + (
+                1j * rng.uniform(0.5, 2, shape) if kind == "c" else 0
+            )
+        else:
+            drawn = rng.integers(2, size=shape) if kind == "b" else rng.integers(1, 100, shape)
+        drawn = drawn if library_of(drawn) else np.asarray(drawn)
+        if tuple(drawn.shape) != shape:
+            raise InputError(f"values gave shape {tuple(drawn.shape)}, and was asked for {shape}")
+        array = self.library.empty(math.prod(shape), self.dtype).reshape(shape)
+        array[...] = self.library.adopt(drawn)
+        return array
+
+
+def read_inputs(device: Device, row_shape: Any, dtype: Any, values: Any) -> list[Input]:
+    if not isinstance(dtype, list | tuple):
+        row_shape, dtype, values = [row_shape], [dtype], [values]
+    values = [None] * len(dtype) if values is None else values
+    if not dtype or any(
+        not isinstance(x, list | tuple) or len(x) != len(dtype) for x in (row_shape, values)
+    ):
+        raise InputError(
+            "for several inputs, give row_shape, dtype and any values as lists of one length, as in "
+            "[(10,), ()], [float32, int64], values=[None, range(10)]"
+        )
+    for each in values:
+        if not (each is None or callable(each) or (isinstance(each, range) and each)):
+            raise ArgumentTypeError(
+                f"values is {each!r}; give a range with something in it, or a function such as "
+                "lambda rng, shape: rng.normal(size=shape)"
+            )
+    inputs = [
+        Input(library_for(device, kind), sizes_of(shape), kind, each)
+        for shape, kind, each in zip(row_shape, dtype, values, strict=True)
+    ]
+    if any(0 in each.row_shape for each in inputs):
+        raise InputError(f"row_shape is {row_shape!r}; a row must hold something")
+    return inputs
+
+
+def outputs_of(result: Any, rows: int) -> list[Array]:
+    outputs = list(result) if isinstance(result, tuple | list) else [result]
+    if not outputs or not all(map(library_of, outputs)):
+        raise InputError(
+            f"the op returned {type(result).__name__}; return an array or a tuple of them"
+        )
+    for output in outputs:
+        if tuple(output.shape[:1]) != (rows,):
+            raise InputError(
+                f"the op is not row-wise: given {rows:,} rows, it returned shape "
+                f"{tuple(output.shape)}; each output must have the same rows along its first axis"
+            )
+    return outputs
+
+
+def run_on(op: Callable[..., Any], inputs: Sequence[Input], arrays: Sequence[Array]) -> list[Array]:
+    """On copies, as the op may work in place."""
+    copies = [each.library.copy(array) for each, array in zip(inputs, arrays, strict=True)]
+    return outputs_of(op(*copies), len(arrays[0]))
+
+
+class Reference:
+    """The op's own result on `count` rows, shown to depend on each row alone."""
+
+    def __init__(
+        self,
+        op: Callable[..., Any],
+        inputs: Sequence[Input],
+        count: int,
+        rtol: float | None,
+        atol: float | None,
+    ) -> None:
+        rng = np.random.default_rng(0)
+        self.arrays = [each.draw(rng, count) for each in inputs]
+        outputs = run_on(op, inputs, self.arrays)
+        self.outputs = list(map(to_host, outputs))
+        self._tolerances = []
+        for output, values in zip(outputs, self.outputs, strict=True):
+            if (values != values).any():
+                raise InputError(
+                    "the op gives NaN even on a few rows, so a wrong value could not be told; "
+                    "fix that, or give it inputs that it is defined for, with values="
+                )
+            dtypes = [dtype_name(each.dtype) for each in (output, *inputs)]
+            usual = default_rtol(dtypes) if values.dtype.kind in "fc" else 0
+            relative = usual if rtol is None else rtol
+            self._tolerances.append(
+                (relative, relative * typical(values) if atol is None else atol)
+            )
+
+        loosen = "If that is only rounding, loosen rtol or atol"
+        if self._any_wrong(run_on(op, inputs, self.arrays), slice(None)):
+            raise InputError(f"the op is random: two runs on the same rows differ. {loosen}")
+        for part in (slice(count // 2), slice(count // 2, None)):
+            if self._any_wrong(run_on(op, inputs, [array[part] for array in self.arrays]), part):
+                raise InputError(
+                    "the op is not row-wise: a row's result changes with the other rows along the "
+                    f"first axis, or with its place among them. {loosen}"
+                )
+
+    def _any_wrong(self, outputs: Sequence[Array], rows: slice) -> bool:
+        return any(self.wrong(n, to_host(output), rows).any() for n, output in enumerate(outputs))
+
+    def wrong(self, number: int, got: NDArray[Any], rows: Any) -> NDArray[np.bool_]:
+        wanted = self.outputs[number][rows]
+        if got.shape != wanted.shape:
+            raise InputError(
+                f"the op is not row-wise: its rows have shape {wanted.shape[1:]} or "
+                f"{got.shape[1:]}, depending on how many there are"
+            )
+        return differs(got, wanted, *self._tolerances[number])

@@ -1,0 +1,113 @@
+"""gpu_check.overwrites tells its three faults apart, in every library."""
+
+import unittest
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_gpulimits import Checks, Device, get_device
+from pytest_gpulimits.hardware.machine import Machine
+from pytest_gpulimits.hardware.profiles import profile
+
+KERNEL = """
+__global__ void fill(int n, float beta, float* y) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = beta == 0 ? i : i + beta * y[i];
+}
+"""
+
+
+def verdict(checks, op, shape, dtype):
+    try:
+        checks.overwrites(op, shape, dtype)
+    except AssertionError as error:
+        return str(error)
+    return None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("", "", None),
+        (
+            "beta == 0 ?",
+            "i < 992 ?",  # Only the edge tile.
+            "the op reads its output in 8 of 1,000 values, first at [9, 92]: "
+            "a NaN there came through, as 0 * NaN does",
+        ),
+        (
+            "i < n",
+            "i < n / 32 * 32",
+            "the op leaves its output unwritten in 8 of 1,000 values, first at [9, 92]",
+        ),
+        (
+            "i < n",
+            "true",
+            "the op writes outside its output: 24 values written past its end at 1,000, "
+            "at flat indices 1,000 to 1,023",
+        ),
+    ],
+)
+def test_emulated_kernels(old, new, said):
+    device = Device(Machine(profile("sm_90")))
+    kernel = device.kernel(KERNEL.replace(old, new), "fill")
+
+    def op(out):
+        kernel(4, 256, (np.int32(out.size), np.float32(0), out))
+
+    assert verdict(Checks(device), op, (10, 100), "float32") == said
+
+
+def assign(out, values, where=...):
+    out[where] = values
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "complex64", "int8", "int64", "bool"])
+def test_every_kind_of_dtype(make, dtype):
+    ones = make([1, 1, 1, 1], dtype)
+
+    def said(op):
+        return verdict(make.checks, op, 4, ones.dtype)
+
+    assert said(lambda out: assign(out, ones)) is None
+    assert said(lambda out: assign(out, ones[:3], slice(3))).endswith(
+        "in 1 of 4 values, first at [3]"
+    )
+    assert said(lambda out: None).endswith("it must write into the array that it is given")
+    mixed = (
+        (lambda out: assign(out, ~out)) if dtype == "bool" else lambda out: assign(out, out + ones)
+    )
+    assert said(mixed).startswith("the op reads its output in 4 of 4 values, first at [0]: it gave")
+
+
+@pytest.fixture(scope="module")
+def checks():
+    return Checks(Device(Machine(profile("sm_90"))))
+
+
+@pytest.mark.parametrize("value", [-448, 416, np.nan, np.inf])
+def test_any_result_may_be_written(checks, value):
+    assert verdict(checks, lambda out: out.fill(value), 4, "float32") is None
+
+
+def test_a_read_that_passes_over_nan_is_seen(checks):
+    assert "reads" in verdict(
+        checks, lambda out: np.fmax(out, 3, out=out) + np.add(out, 1, out=out), 4, "f4"
+    )
+
+
+def test_a_random_op_is_judged_by_nan_alone(checks):
+    rng = np.random.default_rng(0)
+    assert verdict(checks, lambda out: rng.random(out=out), 64, "float64") is None
+    assert "reads" in verdict(checks, lambda out: assign(out, rng.random(64) + 0 * out), 64, "f8")
+
+
+@pytest.mark.emulate_without_gpu
+class TestWithoutFixtures(unittest.TestCase):
+    @given(st.integers(2, 40))
+    def test_under_hypothesis(self, n):
+        checks = Checks(get_device())
+        assert verdict(checks, lambda out: out.fill(1), n, "int32") is None
+        assert f"first at [{n - 1}]" in verdict(checks, lambda out: out[:-1].fill(1), n, "int32")
