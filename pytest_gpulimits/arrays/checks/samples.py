@@ -55,8 +55,8 @@ def read_inputs(device: Device, row_shape: Any, dtype: Any, values: Any) -> list
         not isinstance(x, list | tuple) or len(x) != len(dtype) for x in (row_shape, values)
     ):
         raise InputError(
-            "for several inputs, give row_shape, dtype and any values as lists of one length, as in "
-            "[(10,), ()], [float32, int64], values=[None, range(10)]"
+            "for several inputs, give row_shape, dtype and any values as lists of one length, "
+            "as in [(10,), ()], [float32, int64], values=[None, range(10)]"
         )
     for each in values:
         if not (each is None or callable(each) or (isinstance(each, range) and each)):

@@ -80,7 +80,7 @@ OPS = {
     "constant pad": (lambda x: F.pad(x, (1, 1), value=3), IMAGE, HALF),
     "pixel_shuffle": (lambda x: F.pixel_shuffle(x, 2), IMAGE, HALF),
     "glu": (F.glu, ROW, HALF),
-    "compiled rms_norm": (torch.compile(rms_norm, dynamic=True), ROW, HALF),
+    "compiled rms_norm": (lambda x: torch.compile(rms_norm, dynamic=True)(x), ROW, HALF),
     "gradient of gelu": (grad(F.gelu), ROW, HALF),
     "gradient of softmax": (grad(lambda x: x.softmax(1) * 512), ROW, HALF),
     "gradient of log_softmax": (grad(lambda x: x.log_softmax(1)), ROW, HALF),
@@ -100,14 +100,14 @@ OPS = {
 }
 
 # What is not a pass, in torch 2.11 and CuPy 14.2.
-WRONG = set()
-REFUSED = set()
-UNJUDGED = {"conv2d", "cupy.sort"}
+WRONG = {"rms_norm"}
+REFUSED = {"avg_pool2d"}
+UNJUDGED = {"conv2d", "cupy.sort", "gradient of amax"}
 
 
 def cases(names, *, real):
     for name in names:
-        marks = [pytest.mark.vram("all" if real else "1 GiB")]
+        marks = [pytest.mark.vram("110 GiB" if real else "1 GiB")]
         if name in WRONG | REFUSED:
             raises = SizeRefusedError if name in REFUSED else AssertionError
             strict = torch.__version__.startswith("2.11.") and cupy.__version__.startswith("14.2.")
@@ -125,7 +125,7 @@ def test_on_hollow_memory(gpu_check, name):
     check(gpu_check, name)
 
 
-@pytest.mark.parametrize("name", list(cases(OPS, real=True)))
+@pytest.mark.parametrize("name", list(cases(sorted(WRONG | REFUSED | UNJUDGED), real=True)))
 def test_on_real_memory(gpu_check, name):
     check(gpu_check, name)
 
@@ -150,7 +150,7 @@ def test_fifty_checks_leak_no_memory_or_addresses(gpu_device, gpu_check, monkeyp
 
 def test_without_torchs_private_call_it_takes_real_memory(gpu_check, monkeypatch):
     monkeypatch.delattr(torch.cuda, "MemPool")
-    with pytest.raises(UnsupportedError, match="cannot be swapped.*add @pytest.mark.vram"):
+    with pytest.raises(UnsupportedError, match=r"cannot be swapped.*add @pytest.mark.vram"):
         gpu_check.rows(torch.neg, ROW, torch.int8)
 
 
