@@ -30,7 +30,7 @@ _ASSERT = """
 @large
 def test_it():
     x = cupy.zeros(SIZE, "int8")
-    assert x.max() == 1
+    assert x.size == 1
 """
 
 

@@ -9,18 +9,23 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BUGS = ROOT / "docs/bugs.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
-def blocks(language):
+ON_A_GPU = [pytest.mark.needs_real_gpu, pytest.mark.only_hardware("nvidia")]
+
+
+def blocks(language, pages=PAGES):
     """Each block in `language`, with the console block that comes next, if one does."""
-    for page in PAGES:
+    for page in pages:
         found = [*FENCE.findall(page.read_text(encoding="utf-8")), ("", "")]
         for number, (kind, text) in enumerate(found):
             if kind == language:
                 next_kind, next_text = found[number + 1]
                 session = next_text if next_kind == "console" else ""
-                yield pytest.param(text, session, id=f"{page.name}-{number}")
+                marks = ON_A_GPU if re.search("^import (torch|cupy)", text, re.M) else []
+                yield pytest.param(text, session, id=f"{page.name}-{number}", marks=marks)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,7 +34,7 @@ def test_every_block_is_of_a_kind_that_is_run(page):
     assert re.fullmatch(r"((python( console)?|toml|sh) ?)*", kinds)
 
 
-@pytest.mark.parametrize(("source", "session"), list(blocks("python")))
+@pytest.mark.parametrize(("source", "session"), list(blocks("python", sorted({*PAGES} - {BUGS}))))
 def test_python(pytester, source, session):
     """A console block shows lines of the output, with ... for what varies. Else all must pass."""
     pytester.makepyfile(test_example=source)
@@ -41,6 +46,14 @@ def test_python(pytester, source, session):
         result = pytester.runpytest_subprocess(*shlex.split(command))
         patterns = [".*".join(map(re.escape, line.split("..."))) + "$" for line in lines]
         result.stdout.re_match_lines(patterns)
+
+
+@pytest.mark.vram(gib=lambda source: 75 if "max_pool" in source else 42)
+@pytest.mark.parametrize(("source", "_"), list(blocks("python", [BUGS])))
+def test_reproducer(pytester, source, _):
+    result = pytester.run(sys.executable, pytester.makepyfile(source), timeout=120)
+    result.stderr.re_match_lines([r"AssertionError$|Timeout \(|.*illegal memory access"])
+    assert ("print" in source) == bool(result.outlines)
 
 
 @pytest.mark.parametrize(("settings", "_"), list(blocks("toml")))
@@ -64,7 +77,8 @@ def test_command(pytester, monkeypatch, command):
     monkeypatch.chdir(ROOT)
     if program == "pytest":
         result = pytester.runpytest_subprocess(*args, "--collect-only", "-q")
-        assert result.ret == pytest.ExitCode.OK
+        needs_torch = "survey" in command  # Without it, those modules are skipped whole.
+        assert result.ret in (0, pytest.ExitCode.NO_TESTS_COLLECTED if needs_torch else 0)
     elif command == "python -m benchmarks sharing":
         pytester.run(sys.executable, *args).stdout.fnmatch_lines(["| 2 | * s | * s | * |"])
     elif program == "python":

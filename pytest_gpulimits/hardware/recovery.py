@@ -20,25 +20,26 @@ def abandon_devices() -> None:
     process.reset_hip()
 
 
-def _is_echo(kind: type[BaseException] | None) -> bool:
-    return kind is not None and kind.__module__.startswith("cupy_backends")
-
-
 @cache
 def hush_destructors() -> None:
     """Each CuPy object now raises the fault again as it goes, which Python would print."""
+
+    is_finalizing = sys.is_finalizing  # The hooks outlive this module's globals.
+
+    def is_echo(kind: type[BaseException]) -> bool:
+        return is_finalizing() or kind.__module__.startswith("cupy_backends")
 
     def install() -> None:
         unraisablehook, excepthook = sys.unraisablehook, sys.excepthook
 
         def on_unraisable(unraisable: Any) -> None:
-            if not _is_echo(unraisable.exc_type):
+            if not is_echo(unraisable.exc_type):
                 unraisablehook(unraisable)
 
         def on_exception(
             kind: type[BaseException], error: BaseException, traceback: TracebackType | None
         ) -> None:
-            if not _is_echo(kind):
+            if not is_echo(kind):
                 excepthook(kind, error, traceback)
 
         sys.unraisablehook, sys.excepthook = on_unraisable, on_exception

@@ -98,6 +98,8 @@ class Trial:
                 outcome.illegal_launch = isinstance(error, LaunchLimitError)
         if fault := synchronize():
             outcome.fault = str(fault)
+        elif real:  # Or the pool would keep each size's arrays, and outgrow the claim.
+            self.inputs[0].library.release_cached_memory()
         allocators.release_torch_memory()
         return outcome
 

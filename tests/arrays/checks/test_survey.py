@@ -42,7 +42,8 @@ OPS = {
     "cumsum": (lambda x: x.cumsum(1), ROW, FLOAT),
     "sum": (lambda x: x.sum(1), ROW, FLOAT),
     "linear": (lambda x: F.linear(x, weight(1024, 1024)), ROW, HALF),
-    "max_pool2d": (lambda x: F.max_pool2d(x, 2), IMAGE, HALF),
+    "max_pool2d": (lambda x: F.max_pool2d(x, 3), IMAGE, HALF),
+    "max_pool2d by 2": (lambda x: F.max_pool2d(x, 2), IMAGE, HALF),
     "sort": (lambda x: torch.sort(x, dim=1, stable=True), ROW, HALF),
     "conv2d": (lambda x: F.conv2d(x, weight(8, 8, 3, 3), padding=1), IMAGE, HALF),
     "cupy.sort": (lambda x: cupy.sort(x, 1), ROW, "float32"),
@@ -100,7 +101,8 @@ OPS = {
 }
 
 # What is not a pass, in torch 2.11 and CuPy 14.2.
-WRONG = {"rms_norm"}
+WRONG = {"rms_norm", "cupy.cumsum"}
+HANGS = {"max_pool2d by 2"}
 REFUSED = {"avg_pool2d"}
 UNJUDGED = {"conv2d", "cupy.sort", "gradient of amax"}
 
@@ -112,6 +114,8 @@ def cases(names, *, real):
             raises = SizeRefusedError if name in REFUSED else AssertionError
             strict = torch.__version__.startswith("2.11.") and cupy.__version__.startswith("14.2.")
             marks.append(pytest.mark.xfail(raises=raises, strict=strict))
+        if name in HANGS:
+            marks.append(pytest.mark.xfail(run=False, reason="it hangs past 2^32 outputs"))
         yield pytest.param(name, marks=marks)
 
 
