@@ -2,12 +2,30 @@
 
 import difflib
 import re
+import sys
+import warnings
 from collections.abc import Iterable
 from operator import methodcaller
 
 
 class GpuLimitsWarning(UserWarning):
     """Advice from the plugin. `filterwarnings = error` does not turn it into a failure."""
+
+
+def advise(message: str, path: str, line: int) -> None:
+    """Warn at that line. An `ignore` filter silences it; an `error` filter just shows it."""
+    try:
+        warnings.warn_explicit(message, GpuLimitsWarning, path, line)
+    except GpuLimitsWarning as warning:
+        warnings.showwarning(warning, GpuLimitsWarning, path, line)
+
+
+def caller() -> tuple[str, int]:
+    """The file and line that called into this package."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pytest_gpulimits."):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 class GpuLimitsError(Exception):

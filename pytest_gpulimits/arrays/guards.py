@@ -2,13 +2,13 @@
 
 import itertools
 import linecache
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..exceptions import caller
 from .libraries import Array, Library, dtype_name, to_host
 
 # A whole block of 1024 threads may overrun, with 16 bytes each.
@@ -61,12 +61,7 @@ class Guarded:
             self._start2zone[-before // self.flat.dtype.itemsize] = raw[:before]
         for zone in self._start2zone.values():
             zone[...] = library.adopt(self._pattern)
-        caller: Any = sys._getframe()
-        while caller.f_back and caller.f_globals.get("__name__", "").startswith(
-            "pytest_gpulimits."
-        ):
-            caller = caller.f_back
-        self._origin = caller.f_code.co_filename, caller.f_lineno
+        self._origin = caller()
 
     @property
     def name(self) -> str:

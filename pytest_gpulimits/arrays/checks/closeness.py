@@ -32,6 +32,10 @@ def differs(got: NDArray[Any], wanted: NDArray[Any], rtol: float, atol: float) -
 
 
 def typical(values: NDArray[Any]) -> float:
-    """The size against which a result that has cancelled to nearly nothing is judged."""
+    """The size against which a result that has cancelled to nearly nothing is judged.
+
+    A mean would not do: one masked value of -1e9 would excuse every other.
+    """
     finite = abs(values[np.isfinite(values)] * 1.0)
-    return float(finite.mean()) if finite.size else 0
+    nonzero = finite[finite > 0]
+    return float(np.quantile(nonzero, 0.25)) if nonzero.size else 0

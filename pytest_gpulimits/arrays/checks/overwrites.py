@@ -27,11 +27,18 @@ class _Finding:
     first: int = 0
     example: str = ""
 
-    def add(self, where: NDArray[np.bool_], start: int, example: Callable[[int], str]) -> None:
+    def add(self, where: NDArray[np.bool_], start: int, example: str) -> None:
         if where.any() and not self.count:
-            at = int(where.argmax())
-            self.first, self.example = start + at, example(at)
+            self.first, self.example = start + int(where.argmax()), example
         self.count += int(where.sum())
+
+
+def _fills(kind: str, itemsize: int) -> list[complex]:
+    """Small values show a sum with the output, and huge ones a maximum or a minimum."""
+    if kind not in "fc":
+        return [0, 1] if kind == "b" else [0xA5, 0x5A]  # Each byte; and each other's complement.
+    far = {1: 192.0, 2: 2.0**15}.get(itemsize // (2 if kind == "c" else 1), 2.0**100)
+    return [value * (1 + 1j) if kind == "c" else value for value in (-3, 5, -far, far)]
 
 
 def check_overwrites(device: Device, op: Callable[[Any], object], shape: Shape, dtype: Any) -> None:
@@ -39,11 +46,7 @@ def check_overwrites(device: Device, op: Callable[[Any], object], shape: Shape, 
     size, kind = math.prod(sizes), library.kind(dtype)
     if size == 0:
         raise InputError(f"shape is {shape!r}, which has no value to check; give a larger one")
-    # On both sides of any likely result, so that a maximum or a minimum with the output shows too.
-    # For integers these are bytes, and each other's complement.
-    low, high = {"b": (0, 1), "f": (-448, 416), "c": (-448 - 448j, 416 + 416j)}.get(
-        kind, (0xA5, 0x5A)
-    )
+    fills = _fills(kind, library.itemsize(dtype))
     lines: dict[str, None] = {}
 
     def run(value: complex, call: bool = True) -> Array:
@@ -55,8 +58,8 @@ def check_overwrites(device: Device, op: Callable[[Any], object], shape: Shape, 
             lines.update(dict.fromkeys(found))
         return out.flat
 
-    outputs = [run(low), run(low), run(high), *([run(math.nan)] if kind in "fc" else [])]
-    held = [to_host(run(value, call=False))[0] for value in (low, high)]
+    outputs = [run(value) for value in (fills[0], *fills, *[math.nan] * (kind in "fc"))]
+    held = [to_host(run(value, call=False))[0] for value in fills]
     unwritten, read = _compare(outputs, held, default_rtol([dtype_name(dtype)]))
 
     def where(finding: _Finding) -> str:
@@ -73,18 +76,27 @@ def check_overwrites(device: Device, op: Callable[[Any], object], shape: Shape, 
 
 
 def _compare(outputs: list[Array], held: list[Any], rtol: float) -> tuple[_Finding, _Finding]:
-    unwritten, varied, spoilt, random = _Finding(), _Finding(), _Finding(), False
+    """`outputs` are over the first fill twice, then over the others, and last over any NaN."""
+    unwritten, spoilt, random = _Finding(), _Finding(), False
+    varied = [_Finding() for _ in held[1:]]
     for start in range(0, len(outputs[0]), _CHUNK):
-        low, again, high, *nan = (to_host(each[start : start + _CHUNK]) for each in outputs)
-        untouched = (low == held[0]) & (again == held[0]) & (high == held[1])
-        tolerance = rtol, rtol * typical(low[~untouched])
-        random |= bool((differs(again, low, *tolerance) & (low == low)).any())
-        unwritten.add(untouched, start, lambda at: "")
-        changed = differs(high, low, *tolerance) & ((low == low) | (high == high)) & ~untouched
-        story = f": it gave {{}} over {held[0]}, and {{}} over {held[1]}"
-        varied.add(changed, start, lambda at: story.format(low[at], high[at]))  # noqa: B023
-        for over_nan in nan:
-            carried = (over_nan != over_nan) & (low == low) & (high == high) & ~untouched
-            spoilt.add(carried, start, lambda at: ": a NaN there came through, as 0 * NaN does")
+        again, *results = (to_host(each[start : start + _CHUNK]) for each in outputs)
+        first, pairs = results[0], list(zip(results, held, strict=False))
+        untouched = np.logical_and.reduce([result == value for result, value in pairs])
+        unwritten.add(untouched, start, "")
+        judged = ~untouched & (first == first)
+        tolerance = rtol, rtol * typical(first[judged])
+        random |= bool((differs(again, first, *tolerance) & judged).any())
+        for finding, (result, value) in zip(varied, pairs[1:], strict=True):
+            changed = (
+                differs(result, first, *tolerance) & ~untouched & (judged | (result == result))
+            )
+            at = changed.argmax()
+            story = f"{first[at]:.6g} over {held[0]:.6g}, and {result[at]:.6g} over {value:.6g}"
+            finding.add(changed, start, f": it gave {story}")
+        for result in results[len(held) :]:
+            # A later maximum may turn the NaN into a number, though into the wrong one.
+            changed = (result != result) if random else differs(result, first, *tolerance)
+            spoilt.add(changed & judged, start, ": a NaN there came through, as 0 * NaN does")
     # A random op differs whatever it is given, so only a NaN can tell on it.
-    return unwritten, varied if varied.count >= spoilt.count and not random else spoilt
+    return unwritten, spoilt if random else max([*varied, spoilt], key=lambda each: each.count)

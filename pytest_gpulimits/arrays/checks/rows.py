@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...exceptions import SizeRefusedError, UnsupportedError, explains_fault, is_explained
+from ...exceptions import (
+    SizeRefusedError,
+    UnsupportedError,
+    advise,
+    caller,
+    explains_fault,
+    is_explained,
+)
 from ...hardware.sizes import GIB
 from ...launch.device import Device
 from ..compare import tolerance
@@ -66,6 +73,12 @@ class _Check:
         # The other rows repeat the samples. An odd count keeps a wrapped index off the right one.
         self._count = max(sum(map(len, rung.windows)) for rung in self._rungs) | 1
         self._reference = Reference(op, inputs, self._count, rtol, atol)
+        if not self._reference.tells_rows_apart():
+            advise(
+                "gpu_check.rows: the op gives different rows nearly the same result, so a read of "
+                "the wrong row would pass; give values= that it tells apart, or tighter tolerances",
+                *caller(),
+            )
         self._trial = Trial(device, op, inputs, self._reference.arrays)
         self._seconds_per_row: float | None = None
 

@@ -33,10 +33,13 @@ class Input:
             drawn = values(rng, shape)
         elif values is not None:
             drawn = values.start + values.step * rng.integers(len(values), size=shape)
-        elif kind in "fc":  # Positive, and far from zero, which suits nearly any op.
+        elif kind in "fc":
+            # Positive and far from zero, which suits nearly any op. Each row has a scale of its
+            # own, so that even their sums differ.
             drawn = rng.uniform(0.5, 2, shape) + (
                 1j * rng.uniform(0.5, 2, shape) if kind == "c" else 0
             )
+            drawn *= rng.uniform(0.5, 2, (rows, *(1 for _ in self.row_shape)))
         else:
             drawn = rng.integers(2, size=shape) if kind == "b" else rng.integers(1, 100, shape)
         drawn = drawn if library_of(drawn) else np.asarray(drawn)
@@ -132,6 +135,14 @@ class Reference:
                     "the op is not row-wise: a row's result changes with the other rows along the "
                     f"first axis, or with its place among them. {loosen}"
                 )
+
+    def tells_rows_apart(self) -> bool:
+        """Whether most rows' results would be seen to be wrong in their neighbour's place."""
+        swapped = [
+            self.wrong(number, np.roll(values, 1, axis=0), slice(None)).reshape(len(values), -1)
+            for number, values in enumerate(self.outputs)
+        ]
+        return bool(np.hstack(swapped).any(axis=1).mean() > 0.5)
 
     def _any_wrong(self, outputs: Sequence[Array], rows: slice) -> bool:
         return any(self.wrong(n, to_host(output), rows).any() for n, output in enumerate(outputs))

@@ -87,15 +87,14 @@ def checks():
     return Checks(Device(Machine(profile("sm_90"))))
 
 
-@pytest.mark.parametrize("value", [-448, 416, np.nan, np.inf])
+@pytest.mark.parametrize("value", [-(2.0**100), 2.0**100, np.nan, np.inf])
 def test_any_result_may_be_written(checks, value):
     assert verdict(checks, lambda out: out.fill(value), 4, "float32") is None
 
 
-def test_a_read_that_passes_over_nan_is_seen(checks):
-    assert "reads" in verdict(
-        checks, lambda out: np.fmax(out, 3, out=out) + np.add(out, 1, out=out), 4, "f4"
-    )
+@pytest.mark.parametrize("op", [lambda y: np.fmax(y, 1000), lambda y: np.fmax(0 * y + 2, 0)])
+def test_a_read_that_passes_over_nan_is_seen(checks, op):
+    assert "reads" in verdict(checks, lambda out: assign(out, op(out)), 4, "float32")
 
 
 def test_a_random_op_is_judged_by_nan_alone(checks):

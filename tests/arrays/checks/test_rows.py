@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pytest_gpulimits import Checks, Device, SizeRefusedError
+from pytest_gpulimits import Checks, Device, GpuLimitsWarning, SizeRefusedError
 from pytest_gpulimits.arrays.checks import forked, rows
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.hardware.machine import Machine
@@ -177,7 +177,7 @@ def test_a_fault_of_hollow_memory_is_no_failure_and_gives_the_marker(device):
     assert line.endswith('for real memory, add @pytest.mark.vram("10 GiB")')
 
 
-@pytest.mark.parametrize("op", [lambda x: x + 1, lambda x: (x + 1).max(1)])
+@pytest.mark.parametrize("op", [lambda x: x + 1, lambda x: (x + 1).sum(1)])
 def test_so_is_an_allocator_that_cannot_be_swapped(device, op):
     (line,) = failure(device, op, kind=UnsupportedError)
     assert "it takes memory from an allocator that cannot be swapped" in line
@@ -249,3 +249,23 @@ def test_tolerances_can_be_set(device):
     Checks(device).rows(op, (WIDTH,), "float16")
     with pytest.raises(UnsupportedError, match="other values"):
         Checks(device).rows(op, (WIDTH,), "float16", rtol=1e-5)
+
+
+def wrapped_read(result):
+    def op(x):
+        starts = np.arange(len(x)) * WIDTH % 2**32
+        return result(x.reshape(-1)[starts[:, None] + np.arange(8)] * 1.0)
+
+    return op
+
+
+def test_a_masked_value_excuses_no_other(device):
+    op = wrapped_read(lambda y: np.where(np.arange(8) < 5, -1e9, y).astype("float32"))
+    assert "wrong from row 65,536" in failure(device, op)[0]
+
+
+@pytest.mark.parametrize("result", [lambda y: y > 0, lambda y: (1e6 + y).astype("float32")])
+def test_rows_that_cannot_be_told_apart_are_warned_of(device, result):
+    with pytest.warns(GpuLimitsWarning, match="a read of the wrong row would pass") as warned:
+        Checks(device).rows(wrapped_read(result), (WIDTH,), "int8")
+    assert warned[0].filename == __file__
