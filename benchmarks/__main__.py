@@ -4,9 +4,14 @@ import sys
 
 from pytest_gpulimits import get_device
 
-from . import recovery, sharing, variants
+from . import audit, recovery, sharing, variants
 
-_NAME2TABLE = {"sharing": sharing.table, "variants": variants.table, "recovery": recovery.table}
+_NAME2TABLE = {
+    "sharing": sharing.table,
+    "variants": variants.table,
+    "recovery": recovery.table,
+    "audit": audit.table,
+}
 _WITHOUT_A_GPU = {"sharing"}
 
 names = sys.argv[1:] or list(_NAME2TABLE)

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from .hooks import markers, settings
+from .hooks.audit import Audit
 from .hooks.claims import Claims
 from .hooks.cleanup import Cleanup
 from .hooks.errors import Errors
@@ -47,6 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
     parts = {
         "summary": Summary(run),
         "failures": Failures(run),
+        "audit": run.settings.audit and Audit(run),
         "relay": is_parent and Relay(run, config, mask),
         "cleanup": Cleanup(run, config),
         "claims": is_parent and not run.is_rank and Claims(run, config),

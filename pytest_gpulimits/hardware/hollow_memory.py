@@ -85,7 +85,8 @@ class HollowMemory:
                 mapped.callback(memory.unmap, self.address + piece.start, len(piece))
             memory.grant(self.address, size)
             mapped.callback(synchronize)  # Unmapping does not wait for kernels.
-            weakref.finalize(self, reserved.pop_all().close).atexit = False
+            self._free = weakref.finalize(self, reserved.pop_all().close)
+            self._free.atexit = False
         _alive.add(self)
 
     def fill(self, byte: int) -> None:
@@ -96,6 +97,8 @@ class HollowMemory:
     def unmap(self) -> None:
         """Give the memory back now, rather than when the last array over it goes."""
         self._mapped.close()
+        if not self._memory.frees_on_unmap:
+            self._free()
 
 
 _alive: weakref.WeakSet[HollowMemory] = weakref.WeakSet()

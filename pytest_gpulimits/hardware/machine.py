@@ -1,9 +1,12 @@
 """The hardware as one run sees it: what is there, and what the settings make of it."""
 
+import os
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from ..exceptions import UnsupportedError
 from . import nvml, process
 from .host import free_host_memory, total_host_memory, usable_host_memory
 from .host_runtime import HostRuntime
@@ -11,12 +14,13 @@ from .inventory import Inventory, take_inventory
 from .masks import current_mask
 from .pools import pools
 from .profiles import HOST
+from .ranges import VersionRange
 from .records import DeviceError, DeviceInfo, Holding, RuntimeVersion
 from .runtime import Runtime
 from .sizes import GIB, format_size
 from .vendors import NVIDIA, ROCM_MAX_THREADS, VENDORS
 from .versions import runtime_version
-from .virtual_memory import DeviceMemory, HostMemory, VirtualMemory
+from .virtual_memory import DeviceMemory, HipMemory, VirtualMemory
 
 # A context takes about half of this. Whatever else is missing from an idle device's free memory
 # is held by other programs, and does not make the device any smaller.
@@ -161,9 +165,21 @@ class Machine:
 
     def virtual_memory(self, ordinal: int) -> VirtualMemory:
         device = self.device
-        if device.emulated or device.vendor is None:
+        if device.vendor is not None and not device.emulated:
+            vendor = VENDORS[device.vendor]
+            if device.driver_version and device.driver_version not in VersionRange(
+                vendor.maps_aliases
+            ):
+                raise UnsupportedError(
+                    f"it needs {vendor.api} {vendor.maps_aliases}, not {device.driver_version}"
+                )
+            kind = DeviceMemory if vendor is NVIDIA else HipMemory
+            return kind(process.memory_api(device.vendor), ordinal, device.label)
+        if sys.platform == "linux" and hasattr(os, "memfd_create"):
+            from .host_virtual_memory import HostMemory
+
             return HostMemory()
-        return DeviceMemory(process.memory_api(device.vendor), ordinal, device.label)
+        raise UnsupportedError("the host has no memfd_create, which only Linux has")
 
     def peek_last_error(self) -> DeviceError | None:
         return next(filter(None, (runtime.peek_last_error() for runtime in self._runtimes())), None)

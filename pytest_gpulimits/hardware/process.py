@@ -57,11 +57,6 @@ def free_memory(vendor_name: str, ordinal: int) -> int | None:
     return None
 
 
-def reset_hip() -> None:
-    for hip in _copies(AMD):
-        hip.call("DeviceReset")
-
-
 def load_runtime(vendor_name: str) -> NativeRuntime:
     """The copy that is loaded already, or else one from the system."""
     vendor = VENDORS[vendor_name]

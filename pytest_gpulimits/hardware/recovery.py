@@ -7,7 +7,7 @@ from functools import cache
 from types import TracebackType
 from typing import Any
 
-from . import cuda, process
+from . import cuda
 from .hollow_memory import unmap_all
 
 
@@ -16,8 +16,7 @@ def abandon_devices() -> None:
     hush_destructors()
     gc.collect()
     unmap_all()  # Its memory belongs to no context, and would outlast the reset.
-    cuda.reset()
-    process.reset_hip()
+    cuda.reset()  # HIP has no such way: after a fault, version 7 refuses every call.
 
 
 @cache

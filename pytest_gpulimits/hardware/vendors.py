@@ -24,6 +24,7 @@ class Vendor:
     wheel_directories: tuple[str, ...]
     mask_variables: tuple[str, ...]  # The first that is set chooses the visible devices.
     aborts_before: int  # The first major version in which a fault does not abort the process.
+    maps_aliases: str  # The versions that can map one piece of memory at many addresses.
     compiler_options: tuple[str, ...]
     compiler_programs: tuple[str, ...]  # What CuPy runs in order to compile.
     extra: Callable[[str], str]  # The extra that installs CuPy, given the driver's version.
@@ -48,6 +49,7 @@ NVIDIA = Vendor(
     ),
     mask_variables=("CUDA_VISIBLE_DEVICES",),
     aborts_before=0,
+    maps_aliases=">=10.2",
     compiler_options=("--std=c++17",),
     compiler_programs=(),
     extra=lambda driver: "cuda12" if driver.startswith(("11.", "12.")) else "cuda13",
@@ -69,6 +71,7 @@ AMD = Vendor(
     wheel_directories=("_rocm_sdk_core/lib", "_rocm_sdk_core/bin", "torch/lib"),
     mask_variables=("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     aborts_before=7,
+    maps_aliases=">=6.2",
     # HIP 6.3 declares the _sync wave intrinsics only on request.
     compiler_options=("--std=c++17", "-DHIP_ENABLE_WARP_SYNC_BUILTINS"),
     compiler_programs=("hipcc",),

@@ -1,9 +1,6 @@
-"""Address ranges and the memory behind them, handled apart: on CUDA, on HIP and on the host."""
+"""Address ranges and the memory behind them, handled apart, on CUDA and on HIP."""
 
 import ctypes
-import mmap
-import os
-import sys
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_ubyte, c_ulonglong, c_void_p
 from typing import Protocol
@@ -11,16 +8,16 @@ from typing import Protocol
 from ..exceptions import AllocationError, UnsupportedError
 from .records import DeviceError
 from .runtime import OUT_OF_MEMORY
-from .sizes import format_size
 
 # CUDA's granularity. Others allow less, which would only mean more mappings.
-_GRANULE = 2**21
+GRANULE = 2**21
 
 
 class VirtualMemory(Protocol):
     """Every address and size is a multiple of `granule`, counted from a reservation's start."""
 
     granule: int
+    frees_on_unmap: bool  # If not, the memory stays until its addresses are given back too.
 
     def reserve(self, nbytes: int) -> int:
         """The address of a range with nothing behind it."""
@@ -73,6 +70,8 @@ PINNED, ON_DEVICE, READ_WRITE, MINIMUM_GRANULARITY = 1, 1, 3, 0
 class DeviceMemory:
     """cuMem* and hipMem*, which differ in their prefix alone. `call` adds that."""
 
+    frees_on_unmap = True
+
     def __init__(self, call: Callable[..., DeviceError | None], ordinal: int, label: str) -> None:
         self._call, self._label = call, label
         self._properties = AllocationProperties(PINNED, 0, Location(ON_DEVICE, ordinal))
@@ -83,7 +82,7 @@ class DeviceMemory:
             byref(self._properties),
             MINIMUM_GRANULARITY,
         )
-        self.granule = max(least.value, _GRANULE)
+        self.granule = max(least.value, GRANULE)
 
     def _must(self, name: str, *args: object) -> None:
         try:
@@ -131,58 +130,16 @@ class DeviceMemory:
         self._call("MemAddressFree", c_void_p(address), c_size_t(nbytes))
 
 
-class HostMemory:
-    """Anonymous files, mapped over a reservation."""
+class HipMemory(DeviceMemory):
+    frees_on_unmap = False  # In ROCm 7.2.
+    _doubtful = False
 
-    granule = _GRANULE
-    _FIXED, _NOTHING = 0x10, 0  # MAP_FIXED and PROT_NONE, which Python's mmap does not name.
+    def grant(self, address: int, nbytes: int) -> None:
+        self._doubtful = True
+        super().grant(address, nbytes)
+        self._doubtful = False
 
-    def __init__(self) -> None:
-        if not hasattr(os, "memfd_create"):
-            raise UnsupportedError("the host has no memfd_create, which only Linux has")
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._libc.mmap.restype = ctypes.c_ssize_t
-        self._libc.mmap.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, ctypes.c_long
-
-    if sys.platform == "linux":
-
-        def _mmap(self, address: int, nbytes: int, protection: int, file: int = -1) -> int:
-            flags = mmap.MAP_SHARED if file >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            flags |= self._FIXED if address else 0
-            result: int = self._libc.mmap(address, nbytes, protection, flags, file, 0)
-            if result == -1:
-                raise UnsupportedError(
-                    f"mmap of {format_size(nbytes)} of addresses gave "
-                    f"'{os.strerror(ctypes.get_errno())}'; see ulimit -v and vm.max_map_count"
-                )
-            return result
-
-        def reserve(self, nbytes: int) -> int:
-            return self._mmap(0, nbytes, self._NOTHING)
-
-        def create(self, nbytes: int) -> int:
-            try:
-                file = os.memfd_create("gpulimits-hollow")
-            except OSError as error:
-                raise UnsupportedError(f"memfd_create gave '{error.strerror}'") from None
-            os.ftruncate(file, nbytes)
-            return file
-
-        def map(self, address: int, nbytes: int, handle: int) -> None:
-            self._mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, handle)
-
-        def grant(self, address: int, nbytes: int) -> None:
-            """`map` has done that."""
-
-        def fill(self, address: int, nbytes: int, byte: int) -> None:
-            ctypes.memset(address, byte, nbytes)
-
-        def unmap(self, address: int, nbytes: int) -> None:
-            # Zeros that take no memory, so that printing a stale array cannot kill the run.
-            self._mmap(address, nbytes, mmap.PROT_READ)
-
-        def release(self, handle: int) -> None:
-            os.close(handle)
-
-        def free(self, address: int, nbytes: int) -> None:
-            self._libc.munmap(c_void_p(address), c_size_t(nbytes))
+    def unmap(self, address: int, nbytes: int) -> None:
+        # HIP 6 hides a failed mapping until `grant`, and crashes when asked to unmap one.
+        if not self._doubtful:
+            super().unmap(address, nbytes)

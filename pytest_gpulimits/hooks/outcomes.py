@@ -2,12 +2,11 @@
 
 import os
 import shlex
-import warnings
 from typing import NoReturn
 
 import pytest
 
-from ..exceptions import GpuLimitsWarning
+from .. import exceptions
 
 
 def _location(item: pytest.Item) -> tuple[str, int]:
@@ -33,11 +32,7 @@ def make_failed(report: pytest.TestReport, message: str) -> None:
 
 
 def advise(item: pytest.Item, message: str) -> None:
-    """Warn at the test's line. An `ignore` filter silences it; an `error` filter just shows it."""
-    try:
-        warnings.warn_explicit(message, GpuLimitsWarning, *_location(item))
-    except GpuLimitsWarning as warning:
-        warnings.showwarning(warning, GpuLimitsWarning, *_location(item))
+    exceptions.advise(message, *_location(item))
 
 
 def rerun_advice(item: pytest.Item) -> str:
@@ -48,7 +43,7 @@ def rerun_advice(item: pytest.Item) -> str:
         nodeid = nodeid.rpartition("@")[0]  # xdist's, before 3.9.
     flags = [
         f"--{key.replace('_', '-')}={value}"
-        for key in ("gpu_emulate", "gpu_launch_limits", "gpu_timeout")
+        for key in ("gpu_emulate", "gpu_launch_limits", "gpu_audit", "gpu_timeout")
         if (value := config.getoption(key))
     ]
     if config.getoption("gpu_isolate"):

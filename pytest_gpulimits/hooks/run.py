@@ -54,7 +54,7 @@ class Run:
         from ..hardware.machine import Machine
 
         settings = self.settings
-        rocm_limits = settings.launch_limits == "rocm"
+        rocm_limits = "rocm" in (settings.launch_limits, settings.audit)
         return Machine(settings.emulate, settings.memory, rocm_limits, self.inventory)
 
     @cached_property

@@ -22,6 +22,7 @@ class Settings:
     memory: int | None = None
     require: bool = False
     launch_limits: str | None = None
+    audit: str | None = None
     oom: str = "fail"
     wait: float = 60
     ledger: str | None = None
@@ -98,6 +99,7 @@ _OPTIONS = (
     _Option(
         "launch_limits", "rocm", _launch_limits, "Hold gpu_device's launches to ROCm's limits."
     ),
+    _Option("audit", "rocm", _launch_limits, "The same, and watch other libraries' launches too."),
     _Option("oom", "fail|skip", _oom, "What running out of memory means for a test (fail)."),
     _Option(
         "wait", "SECONDS", _seconds, "How long to wait for other programs' memory, in all (60)."

@@ -16,13 +16,13 @@ _CONTROLLER = "gpulimits_controller"
 
 def spread(config: pytest.Config) -> dict[str, str]:
     """Rotate this worker's visible devices. Gives the variables that were set."""
+    from ..hardware.cuda import loaded_drivers
     from ..hardware.masks import rotated_mask
-    from ..hardware.process import has_context
 
     number = "".join(filter(str.isdigit, getattr(config, "workerinput", {}).get("workerid", "")))
     changes = rotated_mask(int(number)) if number else {}
     os.environ.update(changes)
-    if changes and has_context():
+    if changes and any(driver.started_devices() for driver in loaded_drivers()):
         message = "--gpu-spread came too late: a plugin or conftest.py has started the GPU already"
         config.issue_config_time_warning(GpuLimitsWarning(message), stacklevel=2)
     return changes

@@ -76,7 +76,8 @@ class CupyBackend:
             raise KernelError(str(error)) from None
         except RuntimeError as error:
             if not any(
-                part in str(error).lower() for part in ("libnvrtc", "cuda headers", "rocm root")
+                part in str(error).lower()
+                for part in ("libnvrtc", "cuda headers", "rocm root", "hipcc")
             ):
                 raise
             raise MissingToolError(

@@ -51,20 +51,22 @@ def default_directory() -> Path:
 
 
 def _user() -> int:
-    return 0 if sys.platform == "win32" else os.geteuid()
+    if sys.platform == "win32":
+        return 0
+    return os.geteuid()
 
 
 class Directory:
     """Raises OSError if it cannot be used."""
 
     def __init__(self, path: Path) -> None:
-        if sys.platform == "win32":
-            raise OSError("it needs POSIX file locks")
         self.name = f"{os.getpid()}-{secrets.token_hex(4)}{_SUFFIX}"
         self.strangers: set[str] = set()  # Files that are another user's, or are no entry.
         self._path = path
         self._file: int | None = None
         self._pid = os.getpid()
+        if sys.platform == "win32":
+            raise OSError("it needs POSIX file locks")
         with self.locked():
             pass
 

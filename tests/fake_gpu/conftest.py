@@ -19,6 +19,7 @@ def libraries(tmp_path_factory):
         ("cudart.c", "libcudart.so.13", "libcuda.so.1"),
         ("cudart.c", "libcudart-1a2b3c4d.so.12", "libcuda.so.1"),  # As renamed into a wheel.
         ("nvml.c", "libnvidia-ml.so.1", "libcuda.so.1"),
+        ("cupti.c", "libcupti.so.13", "libcuda.so.1"),
         ("hip.c", "libamdhip64.so.7"),
     ]:
         command = ["cc", "-w", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name]

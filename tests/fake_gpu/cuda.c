@@ -121,7 +121,13 @@ int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &active; a
 int cuDevicePrimaryCtxRelease_v2(int device) { active--; return 0; }
 int cuCtxPushCurrent_v2(void *context) { depth++; return context == &active ? 0 : 201; }
 int cuCtxPopCurrent_v2(void **context) { depth--; return 0; }
-int cuCtxSynchronize(void) { return depth ? fault : 201; }
+
+void (*fakeOnSynchronize)(void);
+
+int cuCtxSynchronize(void) {
+    if (fakeOnSynchronize) fakeOnSynchronize();
+    return depth ? fault : 201;
+}
 
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
     *is_active = device == 0 && active;

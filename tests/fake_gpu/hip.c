@@ -25,7 +25,6 @@ int hipGetLastError(void) { int error = hipPeekAtLastError(); last = 0; return e
 int hipDeviceSynchronize(void) { return finish(fault); }
 int hipGetDeviceCount(int *count) { *count = devices(); return finish(0); }
 int hipGetDevice(int *device) { *device = 0; return finish(0); }
-int hipDeviceReset(void) { return finish(0); }
 int hipSetDevice(int device) { return finish(0); }
 int hipDriverGetVersion(int *version) { *version = major() * 10000000 + 342134; return finish(0); }
 int hipRuntimeGetVersion(int *version) { return hipDriverGetVersion(version); }

@@ -1,6 +1,7 @@
 """The layout of a hollow range, and the calls that map it on a GPU."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -8,8 +9,11 @@ from hypothesis import strategies as st
 
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.hardware.hollow_memory import HollowMemory, lay_out, merged
+from pytest_gpulimits.hardware.inventory import Inventory
+from pytest_gpulimits.hardware.machine import Machine
+from pytest_gpulimits.hardware.profiles import profile
 from pytest_gpulimits.hardware.records import DeviceError
-from pytest_gpulimits.hardware.virtual_memory import DeviceMemory
+from pytest_gpulimits.hardware.virtual_memory import DeviceMemory, HipMemory
 
 GRANULE = 2**21
 
@@ -84,3 +88,23 @@ def test_a_refusal_is_named_and_leaves_nothing_behind(call, turn):
 def test_running_out_of_memory_is_no_reason_to_skip():
     with pytest.raises(MemoryError, match="the card is out of memory"):
         hollow(Driver("MemCreate", code=2))
+
+
+def test_on_hip_the_addresses_go_with_the_memory():
+    driver = Driver()
+    memory = HollowMemory(HipMemory(driver, 0, "the card"), 2**30, [range(1)], 0)
+    memory.unmap()
+    driver.assert_all_undone()
+
+
+def test_hip_is_never_asked_to_unmap_what_may_not_be_mapped():
+    driver = Driver("MemSetAccess")
+    with pytest.raises(UnsupportedError):
+        HollowMemory(HipMemory(driver, 0, "the card"), 2**30, [range(1)], 0)
+    assert "MemUnmap" not in driver.calls
+
+
+def test_a_hip_that_cannot_alias_memory_is_refused():
+    old = replace(profile("gfx90a"), emulated=False, driver_version="6.1.40093")
+    with pytest.raises(UnsupportedError, match=r"it needs HIP >=6\.2, not 6\.1\.40093"):
+        Machine(inventory=Inventory((old,))).virtual_memory(0)

@@ -130,7 +130,8 @@ class Child:
             capture.suspend_global_capture()
         self._send(Ready(len(files), self._collection_errors))
         for file in files:
-            reduction.send_handle(self._connection, file, os.getppid())
+            if sys.platform != "win32":
+                reduction.send_handle(self._connection, file, os.getppid())
             os.close(file)
 
     def _claim(self, item: pytest.Item, test: GpuTest) -> None:

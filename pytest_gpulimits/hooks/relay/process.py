@@ -70,7 +70,8 @@ class ChildProcess:
         raise GoneError
 
     def receive_captures(self, count: int) -> None:
-        self._captures = [reduction.recv_handle(self._connection) for _ in range(count)]
+        if sys.platform != "win32":
+            self._captures = [reduction.recv_handle(self._connection) for _ in range(count)]
 
     def captured(self) -> list[str]:
         """What the test has written to stdout and to stderr, and the child had yet to report."""

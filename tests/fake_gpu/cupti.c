@@ -1,0 +1,46 @@
+/* A stand-in for libcupti, with the launches that it would see. */
+#include <pthread.h>
+#include <string.h>
+
+struct data { int site; const char *function; const void *params; void *result; const char *symbol; };
+typedef void (*callback)(void *, int, unsigned, struct data *);
+
+extern void (*fakeOnSynchronize)(void);
+static callback subscriber;
+static char enabled[1024];
+
+static void tell(unsigned call, const void *params, const char *symbol) {
+    for (int site = 0; site < 2; site++)
+        if (subscriber && enabled[call]) subscriber(0, 1, call, &(struct data){site, "", params, 0, symbol});
+}
+
+static void synchronized(void) { tell(17, 0, 0); }
+
+int cuptiSubscribe(void **handle, callback chosen, void *user) {
+    if (subscriber) return 39;
+    subscriber = chosen, fakeOnSynchronize = synchronized;
+    return 0;
+}
+
+int cuptiEnableCallback(unsigned on, void *handle, int domain, unsigned call) {
+    enabled[call] = on && domain == 1;
+    return 0;
+}
+
+int cuptiUnsubscribe(void *handle) { subscriber = 0; memset(enabled, 0, sizeof enabled); return 0; }
+
+static struct { unsigned call; const char *symbol; unsigned *sizes; } asked;
+
+static void *launch(void *unused) {
+    struct { void *first; unsigned sizes[6]; } params = {asked.sizes};
+    if (asked.call < 652) memcpy(params.sizes, asked.sizes, sizeof params.sizes);
+    tell(asked.call, &params, asked.symbol);
+    return 0;
+}
+
+void fakeLaunch(unsigned call, const char *symbol, unsigned *sizes, int on_a_thread) {
+    pthread_t thread;
+    asked.call = call, asked.symbol = symbol, asked.sizes = sizes;
+    if (!on_a_thread) launch(0);
+    else pthread_create(&thread, 0, launch, 0), pthread_join(thread, 0);
+}
