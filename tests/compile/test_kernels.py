@@ -1,0 +1,51 @@
+import re
+
+import pytest
+
+from gpulimits_kernels._launch import source
+
+from ..real_hip.toolkits import needs_toolkits
+from .compilers import AMD_ARCHS, NVIDIA_ARCHS, compile_for
+from .variants import SOURCES, variants
+
+pytestmark = needs_toolkits
+
+
+@pytest.mark.parametrize("arch", [*AMD_ARCHS, *NVIDIA_ARCHS])
+@pytest.mark.parametrize("operator", SOURCES)
+def test_every_variant_compiles_without_a_warning(operator, arch):
+    text = source(operator)
+    compiler = compile_for(arch, text, variants()[text])
+    assert (compiler.returncode, compiler.stdout.strip()) == (0, ""), compiler.stdout
+
+
+@pytest.mark.parametrize(
+    ("statement", "fails_on", "passes_on", "complaint"),
+    [
+        ("__nanosleep(1);", "gfx942", "sm_90", "__nanosleep"),
+        ("*y = __shfl_sync(0xffffffffu, *y, 0);", "gfx1151", "sm_90", "64-bit"),
+        ("*y = __builtin_amdgcn_readfirstlane(1);", "sm_80", "gfx1201", "readfirstlane"),
+    ],
+    ids=["CUDA's intrinsic", "32-bit mask", "AMD's intrinsic"],
+)
+def test_one_vendors_code_in_a_kernel_fails_on_the_other(statement, fails_on, passes_on, complaint):
+    before, brace, body = source("scale").rpartition("T* y) {")
+    text, names = f"{before}{brace} {statement}{body}", ["scale<Strided, float>"]
+    assert compile_for(passes_on, text, names).returncode == 0
+    refused = compile_for(fails_on, text, names)
+    assert refused.returncode == 1
+    assert complaint in refused.stdout
+    assert "scale.cu" in refused.stdout
+
+
+@pytest.mark.parametrize(
+    ("arch", "condition"),
+    [
+        *((arch, f"defined(__{arch}__)") for arch in AMD_ARCHS),
+        *((arch, f"__CUDA_ARCH__ == {arch.removeprefix('sm_')}0") for arch in NVIDIA_ARCHS),
+    ],
+)
+def test_the_target_and_the_products_prefix_reach_the_compiler(arch, condition):
+    compiler = compile_for(arch, f"#if {condition}\n#error on target\n#endif\n", ["unused"])
+    assert compiler.returncode == 1
+    assert re.search(r"kernel\.cu[:(]2\b.*on target", compiler.stdout), compiler.stdout
