@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import pytest
+
+from pytest_gpulimits.hardware.inventory import Inventory, take_inventory
+from pytest_gpulimits.hardware.masks import rotated_mask
+from pytest_gpulimits.hardware.records import DeviceInfo, Limits
+from pytest_gpulimits.hardware.sizes import GIB
+
+from .gpus import MI300A, MI300X, STRIX_HALO
+from .toolkits import needs_toolkits
+
+pytestmark = needs_toolkits
+
+GFX942 = DeviceInfo(
+    arch="gfx942",
+    name="AMD Instinct MI300X",
+    vendor="amd",
+    wave_size=64,
+    multiprocessors=304,
+    limits=Limits((2**31 - 1, 65535, 65535), (1024, 1024, 1024), 1024, 2**32 - 1),
+    total_memory=192 * GIB,
+    free_memory=192 * GIB,
+    integrated=False,
+    uuid="GPU-0123456789abcde0",
+    driver_version="6.3.42134",
+    system_runtime_version="6.3.42134",
+)
+GFX1151 = replace(
+    GFX942,
+    arch="gfx1151",
+    name="AMD Radeon 8060S Graphics",
+    wave_size=32,
+    multiprocessors=20,  # On RDNA, HIP counts pairs of compute units.
+    total_memory=91 * GIB,
+    free_memory=91 * GIB,
+    integrated=True,
+)
+
+
+def seen():
+    """The visible GPUs, by their places on the machine."""
+    inventory = take_inventory()
+    assert inventory.problems == ()
+    return [int(device.uuid[-1]) for device in inventory.devices]
+
+
+@pytest.mark.parametrize(("gpu", "expected"), [(MI300X, GFX942), (STRIX_HALO, GFX1151)])
+def test_every_fact_of_a_device(install, gpu, expected):
+    install(gpu)
+    assert take_inventory() == Inventory((expected,))
+
+
+def test_each_device_has_its_own_facts(install):
+    install(MI300X, STRIX_HALO)
+    assert take_inventory().devices == (GFX942, replace(GFX1151, uuid="GPU-0123456789abcde1"))
+
+
+def test_one_arch_may_be_an_apu_or_not(install):
+    install(MI300A, MI300X)
+    found = [(device.arch, device.integrated) for device in take_inventory().devices]
+    assert found == [("gfx942", True), ("gfx942", False)]
+
+
+def test_hip_with_no_device_is_no_problem(install):
+    install()
+    assert take_inventory() == Inventory()
+
+
+@pytest.mark.parametrize(
+    ("masks", "expected"),
+    [
+        ({}, [0, 1, 2]),
+        ({"HIP": "1"}, [1]),
+        ({"HIP": "2,0"}, [2, 0]),
+        ({"HIP": "GPU-0123456789abcde2"}, [2]),
+        ({"HIP": "1,7,0"}, [1]),
+        ({"HIP": "-1"}, []),
+        ({"HIP": ""}, []),
+        ({"CUDA": "2"}, [2]),
+        ({"HIP": "1", "CUDA": "2"}, [1]),
+    ],
+    ids=str,
+)
+def test_masks(install, monkeypatch, masks, expected):
+    install(MI300X, STRIX_HALO, MI300A)
+    for api, mask in masks.items():
+        monkeypatch.setenv(f"{api}_VISIBLE_DEVICES", mask)
+    assert seen() == expected
+
+
+@pytest.mark.parametrize(
+    ("masks", "expected"),
+    [({}, [1, 2, 0]), ({"HIP": "2,0"}, [0, 2]), ({"CUDA": "1,2,7"}, [2, 1])],
+    ids=str,
+)
+def test_hip_obeys_a_rotated_mask(install, monkeypatch, masks, expected):
+    install(MI300X, MI300X, MI300X)
+    for api, mask in masks.items():
+        monkeypatch.setenv(f"{api}_VISIBLE_DEVICES", mask)
+    for name, mask in rotated_mask(1).items():
+        monkeypatch.setenv(name, mask)
+    assert seen() == expected
