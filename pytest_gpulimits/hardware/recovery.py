@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from collections.abc import Callable
 from functools import cache
 from types import TracebackType
 from typing import Any
@@ -17,6 +19,21 @@ def abandon_devices() -> None:
     gc.collect()
     unmap_all()  # Its memory belongs to no context, and would outlast the reset.
     cuda.reset()  # HIP has no such way: after a fault, version 7 refuses every call.
+
+
+class _CloseStderr:
+    """Goes as Python takes the modules apart. Some of CuPy's objects outlast even the hooks."""
+
+    def __del__(
+        self,
+        close: Callable[[int], None] = os.close,
+        ending: Callable[[], bool] = sys.is_finalizing,
+    ) -> None:
+        if ending():
+            close(2)
+
+
+_last: list[_CloseStderr] = []
 
 
 @cache
@@ -45,3 +62,4 @@ def hush_destructors() -> None:
 
     install()
     atexit.register(install)  # pytest puts back the hook that it found.
+    _last.append(_CloseStderr())

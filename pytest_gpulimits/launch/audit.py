@@ -37,12 +37,15 @@ class Finding:
                 f"grid.{name} * block.{name} is {threads:,}, "
                 "which HIP 6 refuses and HIP 7 wraps; the limit"
             )
+        wave = ""
+        if axis is None and block[0] == 32 and grid[0] * 64 > ROCM_MAX_THREADS:
+            wave = ". If block.x is the warp size, then on a wave of 64 HIP refuses it too"
         legal = plan(self.launch, replace(HOST, limits=AMD.limits), CapPolicy.OVERFLOW_ONLY, "xyz")
         kernel = self.kernel[:_LONGEST_NAME] + "..." * (len(self.kernel) > _LONGEST_NAME)
         return (
             f"{kernel} was launched with grid {grid} and block {block}\n"
             f"  at {self.origin}\n"
-            f"  {fault} is {ROCM_MAX_THREADS:,}\n"
+            f"  {fault} is {ROCM_MAX_THREADS:,}{wave}\n"
             f"  grid {legal.grid} is legal, if the kernel strides over its work. "
             "A library's ROCm build may choose another grid than it does here."
         )

@@ -140,3 +140,9 @@ def test_with_the_option_off_cupti_is_not_loaded(audit):
     source = "@gpu\ndef test_it(): assert 'libcupti' not in open('/proc/self/maps').read()"
     audit(source).assert_outcomes(failed=1)
     audit(source, "--gpu-audit=").assert_outcomes(passed=1)
+
+
+def test_a_block_one_warp_wide_is_warned_of_a_wave_of_64(audit):
+    result = audit("@gpu\ndef test_it(): launcher((2**26, 1, 1), (32, 4, 1))()")
+    result.assert_outcomes(passed=1, warnings=1)
+    result.stdout.fnmatch_lines(["*8,589,934,592 threads * on a wave of 64 HIP refuses it too"])

@@ -17,7 +17,7 @@ import cupy, pytest, torch, triton
 pytestmark = pytest.mark.needs_real_gpu
 E = 2**32 + 512
 
-def rows(): return torch.ones(2**26, 4, device="cuda")
+def rows(dtype=torch.float64): return torch.ones(2**26, 4, dtype=dtype, device="cuda")
 
 @triton.jit
 def nothing(x): pass
@@ -43,8 +43,11 @@ def test_capture():
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         torch.layer_norm(x, (4,))
 
+def test_float32():
+    torch.layer_norm(rows(torch.float32), (4,))
+
 def test_softmax():
-    rows().softmax(1)
+    rows().softmax(1), rows(torch.float32).softmax(1)
 
 def test_profiler():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
@@ -59,11 +62,11 @@ def test_every_library_is_seen(pytester):
     pytester.makepyfile(test_it=SOURCE)
     result = pytester.runpytest_subprocess("-p", "gpulimits", "--gpu-audit=rocm", "-rp")
     for kernel, line in [
-        ("at::native::*layer_norm*", "torch.layer_norm(rows(), (4,))"),
+        ("at::native::*Moments*", "torch.layer_norm(rows(), (4,))"),
         ("cupy_negative*", "cupy.negative(*"),
         ("nothing", "nothing*torch.ones*"),
         ("nothing", "backward = *"),
-        ("at::native::*layer_norm*", "torch.layer_norm(x, (4,))"),
+        ("at::native::*Moments*", "torch.layer_norm(x, (4,))"),
     ]:
         lines = [
             f"LaunchLimitError: *{kernel} was launched with *",
@@ -71,6 +74,7 @@ def test_every_library_is_seen(pytester):
         ]
         result.stdout.fnmatch_lines(lines)
     result.stdout.fnmatch_lines(["*torch.profiler*", "PASSED test_it.py::test_softmax"])
+    result.stdout.fnmatch_lines(["*a wave of 64*", "PASSED test_it.py::test_float32"])
     output = result.stdout.str()
     passed = "PASSED test_it.py::test_after_the_profiler" in output
     assert passed == ("did not watch all of test_it.py::test_after_the_profiler" in output)
