@@ -1,0 +1,1 @@
+"""A run's record: write it, merge several, and render the result."""
