@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -58,6 +59,12 @@ def test_reproducer(pytester, source, _):
 
 @pytest.mark.parametrize(("settings", "_"), list(blocks("toml")))
 def test_settings(pytester, settings, _):
+    if settings.startswith("version"):
+        pytester.makefile(".toml", gpulimits=settings)
+        pytester.makepyfile(**{"tests/large/test_a": "def test_it(): pass"})
+        result = pytester.runpytest("--gpu-emulate=sm_90", "--gpu-memory=1G", "-rs")
+        result.stdout.fnmatch_lines(["SKIPPED*needs 40 GiB of VRAM*(rule 2 of gpulimits.toml)"])
+        return
     pytester.makepyprojecttoml(settings)
     pytester.makepyfile("def test_nothing(): pass")
     result = pytester.runpytest("--strict-config")
@@ -66,6 +73,8 @@ def test_settings(pytester, settings, _):
 
 
 def commands():
+    workflow = (ROOT / "examples/nightly.yml").read_text(encoding="utf-8")
+    yield from re.findall(r"run: ((?:pytest|gpulimits) .*)", workflow)
     for block in blocks("sh"):
         yield from (part.strip() for part in re.split(r"&&|\n", block.values[0]) if part.strip())
 
@@ -76,9 +85,19 @@ def test_command(pytester, monkeypatch, command):
     program, *args = shlex.split(command)
     monkeypatch.chdir(ROOT)
     if program == "pytest":
+        args = [re.sub("(?<=--gpu-report=).*", str(pytester.path / "run.json"), a) for a in args]
         result = pytester.runpytest_subprocess(*args, "--collect-only", "-q")
         needs_torch = "survey" in command  # Without it, those modules are skipped whole.
         assert result.ret in (0, pytest.ExitCode.NO_TESTS_COLLECTED if needs_torch else 0)
+    elif program == "gpulimits":
+        monkeypatch.chdir(pytester.path)
+        for name in (arg for arg in args if arg.endswith(".json")):
+            shutil.copy(ROOT / "tests/report/samples/run-v1.json", name.replace("*", "a"))
+        args = [arg.replace("*", "a") for arg in args]
+        result = pytester.run(sys.executable, "-m", "pytest_gpulimits.cli", *args)
+        assert (result.ret, result.errlines) == ("--fail-never-ran" in args, [])
+    elif command == "python -m benchmarks merging":
+        assert (ROOT / "benchmarks/merging.py").exists()  # It takes half a minute.
     elif command == "python -m benchmarks sharing":
         pytester.run(sys.executable, *args).stdout.fnmatch_lines(["| 2 | * s | * s | * |"])
     elif program == "python":
@@ -91,7 +110,7 @@ def test_command(pytester, monkeypatch, command):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        text = (page.parent / (path or page.name)).read_text(encoding="utf-8")
+        text = (page.parent / (path or page.name)).read_text("utf-8", errors="replace")
         titles = re.findall(r"^#+ (.*)", text, re.M)
         assert not anchor or anchor in [
             re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles

@@ -118,6 +118,7 @@ class Arrays:
         def source(nbytes: int) -> HollowMemory:
             memory = HollowMemory(virtual, nbytes, [range(nbytes)], guard=0)
             memory.fill(allocators.NAN_BYTE)
+            memory.uncount()  # torch counts it.
             return memory
 
         return source

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..exceptions import caller
+from ..hardware.usage import usage
 from .libraries import Array, Library, dtype_name, to_host
 
 # A whole block of 1024 threads may overrun, with 16 bytes each.
@@ -80,4 +81,7 @@ class Guarded:
 
 def allocate(library: Library, size: int, dtype: Any) -> Guarded:
     nbytes = size * library.itemsize(dtype) + 2 * GUARD_BYTES
-    return Guarded(library, library.empty(nbytes, library.dtype("uint8")), dtype, GUARD_BYTES)
+    raw = library.empty(nbytes, library.dtype("uint8"))
+    if library.on_host:  # The emulator's memory, which no pool counts.
+        usage.track(raw, nbytes - 2 * GUARD_BYTES)
+    return Guarded(library, raw, dtype, GUARD_BYTES)

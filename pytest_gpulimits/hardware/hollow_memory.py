@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
 from .process import synchronize
+from .usage import usage
 from .virtual_memory import VirtualMemory
 
 # The filler grows with the range, to keep to about this many mappings. Each takes 40 us on a GPU,
@@ -84,6 +85,8 @@ class HollowMemory:
                 memory.map(self.address + piece.start, len(piece), handle)
                 mapped.callback(memory.unmap, self.address + piece.start, len(piece))
             memory.grant(self.address, size)
+            self.uncount = usage.track(self, sum(map(len, self.distinct)))
+            mapped.callback(self.uncount)
             mapped.callback(synchronize)  # Unmapping does not wait for kernels.
             self._free = weakref.finalize(self, reserved.pop_all().close)
             self._free.atexit = False

@@ -76,3 +76,10 @@ def parse_name(word: str) -> Name:
         "give each name as its own argument: an arch ('gfx942', 'sm_90', 'sm_89+', 'gfx11*'), "
         "a vendor ('amd'), a family ('rdna'), a trait ('apu', 'wave64') or a product ('H100')"
     )
+
+
+def words_for(device: DeviceInfo) -> list[str]:
+    """The known words that match the device, its arch first."""
+    return list(
+        dict.fromkeys([device.arch, *(w for w, test in _WORD2TEST.items() if test(device))])
+    )

@@ -68,7 +68,9 @@ class Claims:
 
         self._claimed, self._sized = True, wish.vram > 0
         refusal = account.claim(item.nodeid, stakes, lambda: measure(stakes, machine), on_wait)
+        test.wait = time.monotonic() - began
         if refusal:
+            test.skip_kind = "too small" if refusal.for_good else "busy"
             test.skip = self._explain(refusal, stakes[refusal.key].claim)
         test.advice += account.complaints
         account.complaints.clear()
@@ -88,8 +90,7 @@ class Claims:
         from ..ledger.store import default_directory
 
         config, settings = self._config, self._run.settings
-        chosen = settings.ledger and config.invocation_params.dir / settings.ledger
-        directories = [chosen or default_directory()]
+        directories = [settings.ledger or default_directory()]
         worker = getattr(config, "workerinput", {})
         if worker and config.option.basetemp:  # The workers of a machine share its parent.
             directories.append(Path(config.option.basetemp).parent / "gpulimits-ledger")

@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
@@ -12,6 +12,9 @@ import pytest
 from ..exceptions import InputError, did_you_mean
 from ..hardware.matching import HardwareQuery
 from ..hardware.sizes import GIB, parse_size
+
+# A keyword of the marks that a rule file makes: which rule that was.
+ORIGIN = "<origin>"
 
 _RANGES = ("driver", "runtime", "memory")
 
@@ -23,6 +26,7 @@ class Need:
     nbytes: int | None = None
     whole: bool = False
     oom: str | None = None
+    computed: bool = False  # By a function of the test's parameters.
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Rule:
     query: HardwareQuery
     reason: str | None
     xfail_options: Mapping[str, Any]
+    origin: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,21 +46,25 @@ class Demands:
     needs_real_gpu: int = 0
     emulate_without_gpu: bool = False
     clear_last_error: bool = False
+    guard2origin: Mapping[str, str | None] = field(default_factory=dict)
 
 
 def read_demands(marks: Iterable[pytest.Mark], params: Mapping[str, object]) -> Demands:
     """`marks` come nearest first. The nearest guard of each kind wins, and every rule applies."""
     guards: dict[str, Any] = {}
-    rules = []
+    rules, origins = [], {}
     for mark in marks:
+        if origin := mark.kwargs.get(ORIGIN):
+            kwargs = {key: value for key, value in mark.kwargs.items() if key != ORIGIN}
+            mark = pytest.Mark(mark.name, mark.args, kwargs, _ispytest=True)
         try:
             if mark.name.endswith("_hardware"):
-                rules.append(_rule(mark))
+                rules.append(replace(_rule(mark), origin=origin))
             elif mark.name not in guards:
-                guards[mark.name] = _guard(mark, params)
+                guards[mark.name], origins[mark.name] = _guard(mark, params), origin
         except InputError as error:
             raise InputError(f"{_spelling(mark)}: {error}") from None
-    return Demands(rules=tuple(rules), **guards)
+    return Demands(rules=tuple(rules), guard2origin=origins, **guards)
 
 
 def _spelling(mark: pytest.Mark) -> str:
@@ -116,7 +125,7 @@ def _need(mark: pytest.Mark, params: Mapping[str, object]) -> Need | None:
         whole = text.strip().lower() == "all"
         return Need(None if whole else parse_size(text), whole, oom)
     amount = mark.kwargs[units[0]]
-    if callable(amount):
+    if computed := callable(amount):
         amount = _call_with_params(amount, params)
     if amount is None:
         return None
@@ -130,7 +139,9 @@ def _need(mark: pytest.Mark, params: Mapping[str, object]) -> Need | None:
     if not amount < 2.0**64:
         raise InputError(f"{units[0]} is {amount!r}, more than any machine has; {forms}")
     # Through float, since NumPy's 32-bit integers would overflow.
-    return Need(math.ceil(float(amount) * (GIB if units[0] == "gib" else 1)), oom=oom)
+    return Need(
+        math.ceil(float(amount) * (GIB if units[0] == "gib" else 1)), oom=oom, computed=computed
+    )
 
 
 def _call_with_params(function: Callable[..., object], params: Mapping[str, object]) -> object:

@@ -86,6 +86,7 @@ class Errors:
     ) -> None:
         self._run.fault = f"{item.nodeid} left the GPU unusable, with {fault}"
         item.stash[_blamed_key] = True
+        item.stash[gpu_test_key].fault = str(fault)
         # pytest-rerunfailures does not retry an error that it finds here.
         getattr(item, "_terminal_errors", {})["gpulimits"] = True
         if not (excinfo and getattr(excinfo.value, "explains_fault", False)):

@@ -39,6 +39,7 @@ class Failures:
             vram = test.demands.vram
             message = describe_out_of_memory(error, vram, self._run.machine.device)
             if ((vram and vram.oom) or self._run.settings.oom) == "skip":
+                test.skip, test.skip_kind = message, "too small"
                 outcomes.make_skipped(report, item, message)
             elif add_section := getattr(report.longrepr, "addsection", None):
                 add_section("gpulimits", message)

@@ -74,7 +74,7 @@ class Guards:
     def _judge(self, item: pytest.Item, marks: list[pytest.Mark], uses_device: bool) -> GpuTest:
         # Imported late, for the sake of runs with no GPU test.
         from .demands import Demands, read_demands
-        from .verdicts import expected_failures, skip_reason
+        from .verdicts import expected_failures, find_skip
 
         try:
             demands = read_demands(marks, items.parameters(item))
@@ -85,7 +85,7 @@ class Guards:
         if missing := self._missing_gpu():
             return GpuTest(demands, error=missing)
         machine = self._run.machine
-        skip = skip_reason(demands, machine, uses_device)
+        skip = find_skip(demands, machine, uses_device)
         if vram := demands.vram:
             machine.claimed = (machine.usable_memory() if vram.whole else vram.nbytes) or 0
         if skip is None:
@@ -94,7 +94,8 @@ class Guards:
         doubts = [
             f"{rule.marker}: {doubt}" for rule in demands.rules for doubt in rule.query.doubts
         ]
-        return GpuTest(demands, skip=skip, advice=doubts)
+        kind, text = skip or ("other", None)
+        return GpuTest(demands, skip=text, skip_kind=kind, advice=doubts)
 
 
 def _enforce(test: GpuTest) -> None:

@@ -8,14 +8,17 @@ from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 from . import fixtures
 from .markers import GUARDS
 
+# The guards and hardware rules that a rule file gives the test.
+rule_marks_key = pytest.StashKey[list[pytest.Mark]]()
+
 
 def our_marks(item: pytest.Item) -> list[pytest.Mark]:
-    """Nearest first: parameter, function, class, base classes, module."""
+    """Nearest first: parameter, function, class, base classes, module, rule file."""
     marks = [mark for mark in item.iter_markers() if mark.name in GUARDS]
     if len(marks) > 1:
         order = [id(mark) for mark in _nearest_first(item)]
         marks.sort(key=lambda mark: order.index(id(mark)))
-    return marks
+    return marks + item.stash.get(rule_marks_key, [])
 
 
 def _nearest_first(item: pytest.Item) -> Iterator[object]:

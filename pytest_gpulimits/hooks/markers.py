@@ -28,6 +28,7 @@ _TIER2HELP = {
 
 # Any of these makes a test a GPU test.
 GUARDS = frozenset(_GUARD2HELP)
+TIERS = frozenset(_TIER2HELP)
 
 
 class _SizeMarker(pytest.MarkDecorator):

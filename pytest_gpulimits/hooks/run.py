@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..hardware.machine import Machine
     from ..hardware.records import Holding
     from ..launch.device import Device
+    from ..report.record import SkipKind
     from .demands import Demands
 
 
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 class GpuTest:
     demands: "Demands"
     skip: str | None = None
+    skip_kind: "SkipKind" = "other"
+    wait: float = 0
+    fault: str | None = None
     error: str | None = None  # Why the test cannot be run as it is written, or on this machine.
     advice: list[str] = field(default_factory=list)
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -25,7 +26,9 @@ class Settings:
     audit: str | None = None
     oom: str = "fail"
     wait: float = 60
-    ledger: str | None = None
+    ledger: Path | None = None
+    rules: Path | None = None
+    report: Path | None = None
     all_tests: bool = False
     spread: bool = False
     isolate: bool | None = None  # None leaves it to the device.
@@ -104,7 +107,11 @@ _OPTIONS = (
     _Option(
         "wait", "SECONDS", _seconds, "How long to wait for other programs' memory, in all (60)."
     ),
-    _Option("ledger", "DIR", str, "Where the runs that share a machine keep their claims."),
+    _Option("ledger", "DIR", Path, "Where the runs that share a machine keep their claims."),
+    _Option(
+        "rules", "FILE", Path, "Apply markers from this file (gpulimits.toml, if there is one)."
+    ),
+    _Option("report", "FILE", Path, "Write the run's record as JSON."),
     _Option("all_tests", None, _switch, "Treat every test as a GPU test."),
     _Option("spread", None, _switch, "Give each xdist worker its own first device."),
     _Option(
@@ -144,6 +151,14 @@ def read_settings(config: pytest.Config) -> Settings:
                 values[option.name] = option.parse(text.strip())
             except InputError as error:
                 raise pytest.UsageError(f"{origins[option.name]}: {error}") from None
+            if option.parse is Path:  # A file's paths start from that file.
+                in_file = config.inipath and origins[option.name].startswith(option.key)
+                base = (
+                    config.inipath.parent
+                    if config.inipath and in_file
+                    else config.invocation_params.dir
+                )
+                values[option.name] = base / values[option.name].expanduser()
     settings = Settings(**values)
     if settings.require and settings.emulate:
         raise pytest.UsageError(

@@ -1,33 +1,45 @@
 """Whether a test runs on this machine: pure functions of its demands and the machine's facts."""
 
+from typing import NamedTuple
+
 from ..hardware.machine import Machine
 from ..hardware.sizes import format_size
+from ..report.record import SkipKind
 from .demands import Demands, Need, Rule
 
 
-def skip_reason(demands: Demands, machine: Machine, uses_device: bool) -> str | None:
+class Skip(NamedTuple):
+    kind: SkipKind
+    reason: str
+
+
+def find_skip(demands: Demands, machine: Machine, uses_device: bool) -> Skip | None:
     """The first that applies of: a hardware rule, no real GPU, no device, too little memory."""
     for rule in demands.rules:
         if rule.marker == "skip_hardware" and _matches(rule, demands, machine):
-            return _explain(rule, "matches", machine)
+            return Skip("rule", _explain(rule, "matches", machine))
         if rule.marker == "only_hardware" and not _matches(rule, demands, machine):
             if lacks_device(demands, machine):
-                return _with_reason(f"{rule.marker}({rule.query}): {machine.absence}", rule)
-            return _explain(rule, "does not match", machine)
-    if demands.needs_real_gpu > machine.gpu_count:
-        wanted = (
-            "a real GPU" if demands.needs_real_gpu == 1 else f"{demands.needs_real_gpu} real GPUs"
-        )
+                line = f"{rule.marker}({rule.query}): {machine.absence}"
+                return Skip("no GPU", _with_reason(line, rule))
+            return Skip("rule", _explain(rule, "does not match", machine))
+
+    def by_guard(name: str, kind: SkipKind, line: str) -> Skip:
+        return Skip(kind, _with_origin(line, demands.guard2origin.get(name)))
+
+    if (wanted := demands.needs_real_gpu) > machine.gpu_count:
+        gpus = "a real GPU" if wanted == 1 else f"{wanted} real GPUs"
         count = f"{machine.gpu_count} " if machine.gpu_count else ""
-        return f"needs {wanted}: {machine.absence or f'found {count}{machine.device.label}'}"
+        found = machine.absence or f"found {count}{machine.device.label}"
+        return by_guard("needs_real_gpu", "no GPU", f"needs {gpus}: {found}")
     if (uses_device or demands.vram) and lacks_device(demands, machine):
-        size = (
-            f" with {_format_need(demands.vram.nbytes)}"
-            if demands.vram and demands.vram.nbytes
-            else ""
-        )
-        return f"needs a GPU{size}: {machine.absence} (--gpu-emulate=ARCH runs it on the CPU)"
-    return _memory_shortfall(demands, machine)
+        size = f" with {_format_need(_bytes(demands.vram))}" if _bytes(demands.vram) else ""
+        line = f"needs a GPU{size}: {machine.absence} (--gpu-emulate=ARCH runs it on the CPU)"
+        return by_guard("vram", "no GPU", line)
+    if shortfall := _memory_shortfall(demands, machine):
+        guard = "host_memory" if "host memory" in shortfall else "vram"
+        return by_guard(guard, "too small", shortfall)
+    return None
 
 
 def expected_failures(demands: Demands, machine: Machine) -> list[tuple[Rule, str]]:
@@ -55,7 +67,12 @@ def _explain(rule: Rule, verb: str, machine: Machine) -> str:
 
 
 def _with_reason(line: str, rule: Rule) -> str:
-    return f"{line}: {' '.join(rule.reason.split())}" if rule.reason else line
+    line = f"{line}: {' '.join(rule.reason.split())}" if rule.reason else line
+    return _with_origin(line, rule.origin)
+
+
+def _with_origin(line: str, origin: str | None) -> str:
+    return f"{line} ({origin})" if origin else line
 
 
 def _format_need(nbytes: int) -> str:

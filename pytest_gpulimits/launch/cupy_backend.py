@@ -10,6 +10,7 @@ import numpy as np
 
 from ..exceptions import ArgumentTypeError, KernelError, MissingToolError, is_explained
 from ..hardware.records import DeviceInfo
+from ..hardware.usage import usage
 from ..hardware.vendors import Vendor
 from ..hardware.versions import cupy_build
 from .backend import SOURCE_NAME, Compiled
@@ -57,14 +58,20 @@ class CupyBackend:
                 f"the driver supports {vendor.api} {device.driver_version}, too old for this CuPy, "
                 f"which is for {built}; update the driver, or uninstall CuPy and {self._install}"
             ) from None
+        usage.hook_cupy()
         module: ModuleType = cupy
         return module
 
-    def compile(self, source: str, name: str) -> Compiled:
+    def check_tools(self) -> ModuleType:
+        """CuPy, once all that it needs in order to compile is known to be there."""
         cupy = self.xp
         for program in self._vendor.compiler_programs:
             if shutil.which(program) is None:
                 raise MissingToolError(f"CuPy needs {program} to compile kernels; put it on PATH")
+        return cupy
+
+    def compile(self, source: str, name: str) -> Compiled:
+        cupy = self.check_tools()
         module = cupy.RawModule(
             code=f'#line 1 "{SOURCE_NAME}"\n{source}',
             options=self._vendor.compiler_options,

@@ -12,6 +12,7 @@ from ..hardware.machine import Machine
 from ..hardware.records import DeviceError
 from ..hardware.runtime import Runtime
 from ..hardware.sizes import format_size
+from ..hardware.usage import usage
 from ..hardware.vendors import VENDORS
 from . import planner
 from .backend import Backend, Compiled
@@ -33,9 +34,14 @@ class Kernel(Protocol):
 class RawAllocation:
     """Memory at `ptr`, until `free()` is called or the last reference to this object goes."""
 
-    def __init__(self, runtime: Runtime, ptr: int) -> None:
+    def __init__(self, runtime: Runtime, ptr: int, nbytes: int) -> None:
+        def free() -> None:
+            runtime.free(ptr)
+            usage.add(-nbytes)
+
+        usage.add(nbytes)
         self.ptr = ptr
-        self.free = weakref.finalize(self, runtime.free, ptr)
+        self.free = weakref.finalize(self, free)
 
 
 class Device:
@@ -142,7 +148,7 @@ class Device:
         if isinstance(result, DeviceError):
             label = self._machine.device.label
             raise AllocationError(f"{label} refused {format_size(nbytes, round_up=True)}: {result}")
-        return RawAllocation(runtime, result)
+        return RawAllocation(runtime, result, nbytes)
 
     def peek_last_error(self) -> int:
         """The code of this thread's last error, or 0. It stays set."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from ...exceptions import (
     is_explained,
 )
 from ...hardware.sizes import GIB
+from ...hardware.usage import usage
 from ...launch.device import Device
 from ..compare import tolerance
 from ..libraries import Torch
@@ -107,7 +109,8 @@ class _Check:
         if not self._device.emulated or any(
             isinstance(each.library, Torch) for each in self._inputs
         ):
-            return trial()
+            with nullcontext() if real else usage.hiding_torch():
+                return trial()
         began, pace = time.monotonic(), self._seconds_per_row
         outcome = in_fork(trial, pace and 20 + 10 * pace * rows)
         self._seconds_per_row = (time.monotonic() - began) / rows

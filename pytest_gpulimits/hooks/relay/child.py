@@ -137,13 +137,13 @@ class Child:
     def _claim(self, item: pytest.Item, test: GpuTest) -> None:
         self._send(Claim())
         answer = self._connection.recv()
-        test.skip, test.advice = answer.skip, answer.advice
+        _adopt(test, answer)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._send(Entered("setup"))
         if self._request and (test := item.stash.get(gpu_test_key, None)):
-            test.skip, test.advice = test.skip or self._request.skip, self._request.advice
+            _adopt(test, self._request)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -192,6 +192,12 @@ class Child:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         error = excinfo.value
         self._send(Exit(getattr(error, "msg", None), getattr(error, "returncode", None)))
+
+
+def _adopt(test: GpuTest, verdict: RunTest) -> None:
+    test.advice = verdict.advice
+    if verdict.skip:
+        test.skip, test.skip_kind = verdict.skip, verdict.skip_kind
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ...hardware.inventory import Inventory
 from ...hardware.records import Holding
+from ...report.record import SkipKind
 
 Phase = Literal["setup", "call", "teardown"]
 
@@ -37,6 +38,7 @@ class RunTest:
     nodeid: str
     next_nodeid: str | None
     skip: str | None
+    skip_kind: SkipKind
     advice: list[str]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from ...ledger.account import SCOPE_VARIABLE
 from .. import outcomes
+from ..demands import Demands
 from ..run import GpuTest, Run, gpu_test_key
 from . import coverage
 from .messages import Claim, Debugging, Done, Ready, Report, RunTest, Start, Stop
@@ -91,15 +92,16 @@ class Parent:
         def request() -> float | None:
             """Send it, and give the deadline."""
             test, timeout = item.stash.get(gpu_test_key, None), self._run.settings.timeout
-            verdict = (test.skip, test.advice) if test else (None, [])
-            child.send(RunTest(item.nodeid, nextitem.nodeid if nextitem else None, *verdict))
+            verdict = test or GpuTest(Demands())
+            next_nodeid = nextitem.nodeid if nextitem else None
+            child.send(
+                RunTest(item.nodeid, next_nodeid, verdict.skip, verdict.skip_kind, verdict.advice)
+            )
             return time.monotonic() + timeout if timeout and test else None
 
         deadline = request()
         while not isinstance(message := child.receive(deadline), Done):
             if isinstance(message, Claim):
-                from ..demands import Demands
-
                 test = item.stash.setdefault(gpu_test_key, GpuTest(Demands()))
                 self._run.claim(item, test)
                 deadline = request()
@@ -120,6 +122,8 @@ class Parent:
         cause = f"the process ended with {_describe(status)}"
         if hung:
             cause = f"--gpu-timeout={self._run.settings.timeout:g} ran out"
+        if test := item.stash.get(gpu_test_key, None):
+            test.fault = cause
         parts = (
             f"{cause} during this test's {replay.phase}",
             outcomes.rerun_advice(item),

@@ -22,7 +22,7 @@ __tracebackhide__ = is_explained
 _OPTIONS = ("-std=c++17", "-O2", "-fwrapv", "-fno-strict-aliasing", "-fPIC", "-shared")
 
 
-def _find_compiler() -> list[str]:
+def find_compiler() -> list[str]:
     if sys.platform == "win32":
         raise MissingToolError("the host emulator does not run on Windows; use WSL, or a GPU")
     try:
@@ -58,7 +58,7 @@ def _digest(contents: bytes) -> str:
 
 def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes.CDLL:
     """Compile `main`, one of `files`, and load the result."""
-    command = [*_find_compiler(), *_OPTIONS, *options, main]
+    command = [*find_compiler(), *_OPTIONS, *options, main]
     compiler = Path(command[0]).stat()
     key = repr((command, files, compiler.st_size, compiler.st_mtime_ns, platform.machine()))
     entry = _digest(key.encode())

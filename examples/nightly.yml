@@ -1,0 +1,43 @@
+# A GitHub Actions workflow: one job for each kind of machine, and one that merges their records.
+name: nightly
+on:
+  schedule: [{ cron: "0 2 * * *" }]
+  workflow_dispatch:
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: h200, extra: cuda13 }
+          - { runner: mi300x, extra: rocm }
+    runs-on: [self-hosted, "${{ matrix.runner }}"]
+    env:
+      GPULIMITS_REPORT: ${{ matrix.runner }}.json
+    steps:
+      - uses: actions/checkout@v4
+      # In your own project, install it and the plugin here.
+      - run: pip install ".[${{ matrix.extra }}]"
+      - run: pytest -m nightly -n 4 --gpu-require --gpu-timeout=600
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: record-${{ matrix.runner }}
+          path: ${{ matrix.runner }}.json
+
+  report:
+    needs: test
+    if: always()
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with: { pattern: record-*, merge-multiple: true }
+      - run: pip install .
+      - run: gpulimits report *.json --html report.html --markdown report.md --fail-never-ran
+      - run: cat report.md >> "$GITHUB_STEP_SUMMARY"
+        if: always()
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with: { name: report, path: report.html }

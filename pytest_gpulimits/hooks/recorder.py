@@ -1,0 +1,87 @@
+"""Gather the facts of all GPU tests, wherever they ran: for the summary, and for --gpu-report."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from .facts import FACTS
+
+if TYPE_CHECKING:
+    from _pytest.terminal import TerminalReporter
+
+    from ..report.record import RunRecord
+
+
+class Recorder:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._started = time.time()
+        self._key2facts: dict[tuple[object, str], dict[str, Any]] = {}
+        self._written: str | None = None
+        if path:
+            _check_destination(path)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Under --dist=each, one id runs on every worker.
+        key = getattr(report, "node", None), report.nodeid
+        if facts := getattr(report, FACTS, None):
+            self._key2facts[key] = facts
+        elif report.failed and key in self._key2facts:  # xdist's word that the worker has died.
+            lost = {"outcome": "failed", "fault": "the worker crashed", "stop": time.time()}
+            self._key2facts[key] |= lost
+
+    def _record(self, *, complete: bool) -> "RunRecord":
+        from ..report.record import MachineRecord, RunRecord, TestRecord
+
+        machine2index: dict[MachineRecord, int] = {}
+        tests = []
+        for facts in self._key2facts.values():
+            index = machine2index.setdefault(MachineRecord(**facts["machine"]), len(machine2index))
+            fields = {key: facts[key] for key in TestRecord.__dataclass_fields__}
+            fields["machine"] = index
+            tests.append(TestRecord(**fields))
+        return RunRecord(self._started, complete, list(machine2index), tests)
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self._path and not session.config.option.collectonly:
+            from ..report.files import write_record
+
+            code = pytest.ExitCode
+            ended = exitstatus in (code.OK, code.TESTS_FAILED, code.NO_TESTS_COLLECTED)
+            record = self._record(complete=ended and not (session.shouldfail or session.shouldstop))
+            try:
+                write_record(self._path, record)
+                self._written = f"wrote {self._path}"
+            except (OSError, ValueError) as error:
+                self._written = f"--gpu-report could not be written: {error}"
+                session.exitstatus = exitstatus or code.INTERNAL_ERROR
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
+        if self._key2facts:
+            from ..report.digest import digest
+
+            computed = {f["id"] for f in self._key2facts.values() if not f["need_is_fixed"]}
+            for line in digest(self._record(complete=True).tests, computed):
+                terminalreporter.write_line(f"  {line}")
+        if self._written:
+            terminalreporter.write_line(f"gpulimits: {self._written}")
+
+
+def _check_destination(path: Path) -> None:
+    """Now, and not after an hour of tests."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(path.parent, os.W_OK):
+            raise PermissionError(f"{path.parent} is not writable")
+        if path.exists():
+            with path.open("rb") as file:
+                start = file.read(256)
+            # `--gpu-report tests/test_a.py` must not cost the user that file.
+            if start and b'"pytest-gpulimits run"' not in start:
+                raise FileExistsError(f"{path} exists and is no record")
+    except OSError as error:
+        raise pytest.UsageError(f"--gpu-report: {error}; name another file") from None

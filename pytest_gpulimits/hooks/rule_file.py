@@ -1,0 +1,122 @@
+"""Read gpulimits.toml: markers for tests that are named by pattern, and need not be edited."""
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..exceptions import InputError, did_you_mean
+from .demands import ORIGIN, read_demands
+from .markers import GUARDS, TIERS
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+VERSION = 1
+
+_HARDWARE = "driver", "runtime", "memory", "reason"
+_MARKER2ARGUMENTS = {
+    **dict.fromkeys(sorted(GUARDS | TIERS), ()),
+    "vram": ("gib", "bytes", "oom"),
+    "host_memory": ("gib", "bytes"),
+    "needs_real_gpu": ("count",),
+    "skip_hardware": _HARDWARE,
+    "only_hardware": _HARDWARE,
+    "xfail_hardware": (*_HARDWARE, "strict", "run"),
+}
+_ARGUMENTS = sorted({name for names in _MARKER2ARGUMENTS.values() for name in names})
+
+
+class Pattern:
+    """A test's id, or that of a directory, file, class or function above it. * and ? are wild."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        path, mark, rest = text.strip().partition("::")
+        text = re.sub(r"^(\./)+", "", path.replace("\\", "/")).rstrip("/") + mark + rest
+        text = "*" if text == "." else text
+        self.literal = re.split(r"[*?]", text)[0]
+        wild = re.escape(text).replace(r"\*", ".*").replace(r"\?", ".")
+        self.matches = re.compile(rf"{wild}($|/|::|\[)", re.DOTALL).match
+
+
+@dataclass(frozen=True)
+class FileRule:
+    origin: str
+    patterns: tuple[Pattern, ...]
+    marks: tuple[pytest.Mark, ...]
+
+
+def read_rules(path: Path, name: str) -> list[FileRule]:
+    """`name` is the file as messages call it."""
+    try:
+        raw = path.read_bytes()
+        document = tomllib.loads(raw.decode(json.detect_encoding(raw)))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check --gpu-rules") from None
+    except UnicodeError:
+        raise InputError(f"{name} is not Unicode text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name} is not valid TOML: {error}") from None
+    version, tables = document.pop("version", None), document.pop("rule", [])
+    if type(version) is int and version > VERSION:
+        raise InputError(
+            f"{name} is version {version}, newer than {VERSION}; upgrade pytest-gpulimits"
+        )
+    for key in document:
+        hint = did_you_mean(key, ["version", "rule"])
+        raise InputError(f"{name} has a key {key!r}{hint}; start each rule with a line [[rule]]")
+    if type(version) is not int or version != VERSION:
+        raise InputError(f"{name} must start with the line `version = {VERSION}`")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{name}: start each rule with a line [[rule]], in double brackets")
+    rules = []
+    for number, table in enumerate(tables, 1):
+        origin = f"rule {number} of {name}"
+        try:
+            rules.append(_rule(table, origin))
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+    return rules
+
+
+def _rule(table: dict[str, Any], origin: str) -> FileRule:
+    known = ["tests", *_MARKER2ARGUMENTS, *_ARGUMENTS]
+    for key in table:
+        if key not in known:
+            raise InputError(
+                f"there is no key {key!r}{did_you_mean(key, known)}; use {', '.join(known)}"
+            )
+    tests = table.get("tests")
+    tests = [tests] if isinstance(tests, str) else tests
+    if not (
+        isinstance(tests, list) and tests and all(isinstance(t, str) and t.strip() for t in tests)
+    ):
+        raise InputError('it must name its tests, as in tests = "tests/test_a.py::test_b*"')
+    markers = {
+        key: table[key] for key in table if key in _MARKER2ARGUMENTS and table[key] is not False
+    }
+    if not markers:
+        raise InputError('it applies no marker; add one, such as vram = "16 GiB"')
+    for key in set(table) & set(_ARGUMENTS) - {"reason"}:
+        if not any(key in _MARKER2ARGUMENTS[marker] for marker in markers):
+            owners = [marker for marker, names in _MARKER2ARGUMENTS.items() if key in names]
+            raise InputError(f"{key} goes with {' or '.join(owners)}, which this rule does not set")
+    marks = []
+    for marker, value in markers.items():
+        if marker in TIERS and value is not True:
+            raise InputError(f"write {marker} = true")
+        args = () if value is True else tuple(value) if isinstance(value, list) else (value,)
+        kwargs = {key: table[key] for key in _MARKER2ARGUMENTS[marker] if key in table}
+        if marker in GUARDS:
+            reason = table.get("reason") if "reason" not in kwargs else None
+            kwargs[ORIGIN] = f"{origin}: {' '.join(str(reason).split())}" if reason else origin
+        marks.append(pytest.Mark(marker, args, kwargs, _ispytest=True))
+    read_demands([mark for mark in marks if mark.name in GUARDS], {})
+    return FileRule(origin, tuple(map(Pattern, tests)), tuple(marks))

@@ -1,0 +1,78 @@
+"""What the plugin sees of this machine, for `gpulimits devices`."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ..exceptions import MissingToolError
+from ..hardware.machine import Machine
+from ..hardware.names import words_for
+from ..hardware.sizes import format_size
+from ..hardware.vendors import VENDORS
+from ..hardware.versions import runtime_version
+from ..launch.cupy_backend import CupyBackend
+from ..launch.emulator.compiler import find_compiler
+from ..ledger.admission import State
+from ..ledger.stakes import key_of
+from ..ledger.store import Directory, default_directory
+
+
+def describe() -> str:
+    machine = Machine()
+    return "\n".join([*_devices(machine), *_claims(), *_missing(machine)])
+
+
+def _size(nbytes: int | None) -> str:
+    return "unknown" if nbytes is None else format_size(nbytes)
+
+
+def _devices(machine: Machine) -> Iterator[str]:
+    if machine.absence:
+        yield f"{machine.absence}; --gpu-emulate=ARCH runs GPU tests on the CPU"
+    for ordinal, device in enumerate(machine.inventory.devices):
+        api = VENDORS[device.vendor or ""].api
+        yield f"device {ordinal}: {device.label}, {key_of(device, ordinal)}"
+        yield (
+            f"  memory: {_size(machine.usable_memory(ordinal))} usable of "
+            f"{_size(device.total_memory)}, {_size(machine.free_memory(ordinal))} free now"
+        )
+        yield (
+            f"  versions: {api} driver {device.driver_version or 'unknown'}, "
+            f"runtime {runtime_version(device) or 'unknown'}"
+        )
+        yield f"  rules match: {', '.join(words_for(device))}"
+    usable, free = machine.usable_host_memory(), machine.free_host_memory()
+    yield f"host memory: {_size(usable)} usable, {_size(free)} free now"
+
+
+def _claims() -> Iterator[str]:
+    path = Path(os.environ.get("GPULIMITS_LEDGER") or default_directory())
+    try:
+        ledger = Directory(path)
+        with ledger.locked():
+            entries = ledger.others(None)
+    except OSError as error:
+        yield f"claims: {path} cannot be used ({error.strerror or error}); set GPULIMITS_LEDGER"
+        return
+    live = sorted((e for e in entries if e.state is not State.IDLE), key=lambda e: e.ticket)
+    yield f"claims in {path}:{'' if live else ' none'}"
+    for entry in live:
+        held = [
+            f"{'all' if stake.whole else _size(stake.claim)} of {key}"
+            for key, stake in entry.stakes.items()
+            if stake.claim or stake.whole
+        ]
+        verb = "holds" if entry.state is State.RUNNING else "waits for"
+        yield f"  {entry.test} (pid {entry.pid}) {verb} {' and '.join(held) or 'a turn'}"
+
+
+def _missing(machine: Machine) -> Iterator[str]:
+    device = machine.device
+    checks: list[Callable[[], object]] = [find_compiler]
+    if device.vendor:
+        checks.append(CupyBackend(device, VENDORS[device.vendor]).check_tools)
+    for check in checks:
+        try:
+            check()
+        except MissingToolError as error:
+            yield f"missing: {error}"

@@ -1,0 +1,133 @@
+"""Markers from gpulimits.toml."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_gpulimits.hooks.rule_file import Pattern
+
+SAMPLE = (Path(__file__).parent / "samples/rules-v1.toml").read_text(encoding="utf-8")
+SOURCE = """
+    def test_long_one(): assert False
+
+    class TestLarge:
+        def test_a(self): assert False
+
+        @mark.vram("1 MiB")
+        def test_marked(self): pass
+
+    @mark.parametrize("n", "ab")
+    def test_known(n): assert n == "b"
+
+    def test_two(): assert False
+"""
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_the_sample_as_people_save_it(run, pytester, encoding, newline):
+    (pytester.path / "gpulimits.toml").write_bytes(SAMPLE.replace("\n", newline).encode(encoding))
+    result = run(SOURCE, "--gpu-emulate=gfx1151")
+    result.assert_outcomes(passed=2, skipped=3, xfailed=1, warnings=0)
+    result.stdout.fnmatch_lines(
+        [
+            "SKIPPED*: skip_hardware(gfx1151) matches *für Große (rule 1 of gpulimits.toml)",
+            "SKIPPED*: needs 40 TiB of VRAM, * (rule 2 of gpulimits.toml)",
+            "SKIPPED*: needs 2 real GPUs: * (rule 4 of gpulimits.toml)",
+            "XFAIL*test_known?a? - xfail_hardware(rdna, memory>=1GiB) * (rule 3 of gpulimits.toml)",
+        ]
+    )
+    run(SOURCE, "--gpu-emulate=sm_90", "-m", "nightly").assert_outcomes(
+        passed=1, skipped=1, deselected=4
+    )
+
+
+def rules(pytester, *tables, name="gpulimits.toml"):
+    (pytester.path / name).write_text("version = 1\n" + "".join(f"[[rule]]\n{t}\n" for t in tables))
+
+
+def test_a_later_rule_beats_an_earlier_one_and_another_file_may_be_named(run, pytester):
+    rules(
+        pytester,
+        'tests = "*"\nvram = "9 TiB"',
+        'tests = "*::test_a"\nvram = true\ngib = 0.5',
+        name="ci.toml",
+    )
+    source = "def test_a(): pass\ndef test_b(): pass"
+    run(source, "--gpu-emulate=sm_90", "--gpu-rules=ci.toml").assert_outcomes(passed=1, skipped=1)
+
+
+@pytest.mark.parametrize(
+    ("args", "warnings"),
+    [
+        ([], 1),
+        (["."], 1),
+        (["-k", "nothing"], 1),
+        (["-Werror"], 1),
+        (["test_it.py"], 0),
+        (["--lf"], 0),
+    ],
+)
+def test_a_rule_that_matches_nothing_is_warned_of_in_a_whole_run(run, pytester, args, warnings):
+    rules(
+        pytester, 'tests = ["test_it.py", "test_gone.py::*", "test_skips.py::test_b"]\nquick = true'
+    )
+    pytester.makepyfile(test_skips="import pytest; pytest.importorskip('absent')")
+    output = run("def test_a(): pass", *args).stdout.str()
+    assert (
+        output.count("matches no test") == output.count("'test_gone.py::*' matches no") == warnings
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("version = 2\nother = 1", "is version 2, newer than 1; upgrade*"),
+        ("[[rule]]", "must start with the line `version = 1`"),
+        ("version = 1\n[[rules]]", "has a key 'rules' (did you mean 'rule'?)*"),
+        ("version = 1\n[rule]", ": start each rule with a line ??rule??, in double brackets"),
+        ("version = 1\nx = 16 GiB", "is not valid TOML: *line 2*"),
+        ('tests = "*"\nvrma = "1G"', ": there is no key 'vrma' (did you mean 'vram'?)*"),
+        ('vram = "1G"', ": it must name its tests*"),
+        ('tests = "*"', ": it applies no marker*"),
+        ('tests = "*"\nvram = 16', ": vram(16): a bare number is ambiguous*"),
+        (
+            'tests = "*"\nvram = "1G"\ndriver = "<7"',
+            ": driver goes with *, which this rule does not set",
+        ),
+        ('tests = "*"\nskip_hardware = "hoper"', ": *did you mean 'hopper'*"),
+        ('tests = "*"\nnightly = "yes"', ": write nightly = true"),
+        ("# caf\xe9", "is not Unicode text; save it as UTF-8"),
+    ],
+)
+def test_a_wrong_file_is_a_clear_error(run, pytester, text, said):
+    whole = f"version = 1\n[[rule]]\n{text}" if text.startswith(("tests", "vram")) else text
+    (pytester.path / "gpulimits.toml").write_bytes(whole.encode("latin-1"))
+    result = run("def test_a(): pass")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines([f"ERROR: *gpulimits.toml*{said}"])
+
+
+def test_a_file_that_was_named_must_exist(run):
+    run("", "--gpu-rules=no.toml").stderr.fnmatch_lines(["*no.toml cannot be read (No such file*"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [
+        *((p, True) for p in ("a", "a/", "./a/b.py", "a\\b.py::C", "a/b.py::C::t", "*::t", ".")),
+        *((p, True) for p in ("a/*", "a/b.py::C::t[x-1]", "*t[x-?]")),
+        *((p, False) for p in ("a/b", "b.py", "a/b.py::t", "a/b.py::C::t[x]", "a/b.py::c")),
+    ],
+)
+def test_patterns(pattern, matches):
+    assert bool(Pattern(pattern).matches("a/b.py::C::t[x-1]")) == matches
+
+
+@given(st.text())
+def test_any_id_matches_itself(parameter):
+    nodeid = f"a.py::t[{parameter}]"
+    assert Pattern(nodeid).matches(nodeid)
