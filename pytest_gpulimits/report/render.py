@@ -1,0 +1,74 @@
+"""A matrix as a page, as Markdown and as text. Each template escapes all that it is given."""
+
+from collections.abc import Callable
+from datetime import datetime, timezone
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from .escaping import clipped, markdown, visible
+from .matrix import Group, Hardware, Matrix, outcome_of
+from .page_data import page_data
+
+MOST_MARKDOWN_BYTES = 1_000_000  # GitHub drops a step's summary that is over 1 MiB.
+_MARKDOWN_ROWS = 1000  # For each group, as are the terminal's.
+_TERMINAL_ROWS = 10
+_WIDTH = 300  # Of one id or reason, so that a huge one cannot crowd out the rest.
+
+
+def render_html(matrix: Matrix) -> str:
+    template = _template("page.html.jinja", _visible_unless_markup, autoescape=True)
+    style, script = (
+        Markup((files("pytest_gpulimits.report") / name).read_text("utf-8"))
+        for name in ("page.css", "page.js")
+    )
+    return template.render(matrix=matrix, data=page_data(matrix), style=style, script=script)
+
+
+def render_markdown(matrix: Matrix) -> str:
+    """Lists fewer tests of each group until it fits, and says how many it left out."""
+    template = _template("summary.md.jinja", lambda value: markdown(clipped(str(value), _WIDTH)))
+    limit = _MARKDOWN_ROWS
+    while True:
+        text = template.render(matrix=matrix, limit=limit)
+        size = len(text.encode())
+        if size <= MOST_MARKDOWN_BYTES:
+            return text
+        limit = limit * MOST_MARKDOWN_BYTES * 9 // (size * 10)
+
+
+def render_text(matrix: Matrix) -> str:
+    template = _template("summary.txt.jinja", lambda value: visible(clipped(str(value), _WIDTH)))
+    return template.render(matrix=matrix, limit=_TERMINAL_ROWS)
+
+
+def _template(
+    name: str, finalize: Callable[[object], str], *, autoescape: bool = False
+) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pytest_gpulimits", "report"),
+        autoescape=autoescape,
+        finalize=finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "check_circular": False}
+    environment.filters.update(
+        counted=_counted, date=_date, hardware=Hardware.of, outcome=outcome_of
+    )
+    return environment.get_template(name, globals={"Group": Group})
+
+
+def _visible_unless_markup(value: object) -> str:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+def _counted(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+
+
+def _date(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%d %H:%M} UTC"

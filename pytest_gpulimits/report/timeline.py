@@ -1,0 +1,34 @@
+"""Which tests held a device's memory in a run, and which waited for it."""
+
+from dataclasses import dataclass
+
+from .matrix import Hardware, outcome_of
+from .record import RunRecord, TestRecord
+
+
+@dataclass
+class Timeline:
+    host: str
+    hardware: Hardware
+    usable_memory: int
+    tests: list[TestRecord]
+
+
+def claim_of(test: TestRecord) -> int:
+    """A skipped test has a need too, but held nothing."""
+    return 0 if outcome_of(test) == "skipped" else test.need or 0
+
+
+def timelines(run: RunRecord) -> list[Timeline]:
+    """One for each device on which a test claimed or waited. Workers on one device share it."""
+    device2timeline: dict[tuple[str, Hardware], Timeline] = {}
+    machine2timeline = []
+    for machine in run.machines:
+        device = machine.host, Hardware.of(machine)
+        timeline = device2timeline.setdefault(device, Timeline(*device, 0, []))
+        timeline.usable_memory = max(timeline.usable_memory, machine.usable_memory or 0)
+        machine2timeline.append(timeline)
+    for test in run.tests:
+        if test.start and (test.wait or (claim_of(test) and test.stop > test.start)):
+            machine2timeline[test.machine].tests.append(test)
+    return [timeline for timeline in device2timeline.values() if timeline.tests]

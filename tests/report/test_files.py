@@ -1,0 +1,158 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import astuple
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_gpulimits.exceptions import InputError
+from pytest_gpulimits.report import record
+from pytest_gpulimits.report.files import read_record, write_record
+
+from .fleet import GIB, H100, result, run, texts
+
+SAMPLE = Path(__file__).parent / "samples" / "run-v1.json"  # Frozen: users keep files like it.
+
+notes, sizes, times = st.none() | texts, st.none() | st.integers(0, 2**70), st.floats(0, 4e9)
+machines = st.builds(
+    record.MachineRecord, texts, texts, notes, notes, st.booleans(), sizes, sizes, *[notes] * 3
+)
+results = st.builds(
+    record.TestRecord,
+    *(texts, st.integers(0, 1), st.sampled_from(get_args(record.Outcome))),
+    st.sampled_from([None, *get_args(record.SkipKind)]),
+    *(notes, sizes, sizes, sizes, times, notes, times, times),
+)
+runs = st.builds(
+    record.RunRecord,
+    *(times, st.booleans(), st.lists(machines, min_size=2, max_size=2)),
+    st.lists(results, max_size=3),
+)
+
+
+def refusal(path):
+    with pytest.raises(InputError) as caught:
+        read_record(path)
+    assert str(path) in str(caught.value)
+    return str(caught.value)
+
+
+@settings(max_examples=30)
+@given(runs)
+def test_a_record_is_read_as_it_was_written(tmp_path_factory, written):
+    path = tmp_path_factory.getbasetemp() / "not" / "there" / "run.json"
+    write_record(path, written)
+    assert read_record(path) == written
+
+
+def test_the_sample_of_version_1_opens():
+    sample = read_record(SAMPLE)
+    assert (sample.started, sample.complete) == (1.79e9, False)
+    assert astuple(sample.machines[0])[:10] == (
+        *("ci-1", "NVIDIA H100", "sm_90", "nvidia", False),
+        *(16 * GIB, 15 * GIB, "12.8", "12.6", "rocm"),
+    )
+    assert astuple(sample.tests[0])[:12] == (
+        *("test_a.py::test_faults", 0, "failed", None, "the GPU faulted", 4096, 2048, 512),
+        *(1.5, "cudaErrorIllegalAddress", 1790000002.0, 1790000003.25),
+    )
+    assert len(sample.tests) == 11
+
+
+def test_the_file_is_laid_out_as_the_sample_is(tmp_path):
+    write_record(tmp_path / "run.json", read_record(SAMPLE))
+    assert json.loads((tmp_path / "run.json").read_text()) == json.loads(SAMPLE.read_text())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unknown_keys_and_an_editors_encoding_change_nothing(tmp_path, encoding):
+    document = json.loads(SAMPLE.read_text())
+    for part in (document, document["machines"][0], document["tests"][0]):
+        part["watts"] = 700
+    (tmp_path / "run.json").write_text(json.dumps(document), encoding)
+    assert read_record(tmp_path / "run.json") == read_record(SAMPLE)
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    data = SAMPLE.read_bytes().strip()
+    for length in range(40, len(data), 37):
+        (tmp_path / "cut.json").write_bytes(data[:length])
+        assert "is truncated" in refusal(tmp_path / "cut.json")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "is empty; copy it again"),
+        (b"<testsuites/>", "it is not JSON; name a file that `pytest --gpu-report=FILE` wrote"),
+        (b"\x89PNG\xff\xfe", "it is not JSON"),
+        pytest.param(b"[" * 200_000, "it is not JSON", id="deep"),
+        (b"[]", "is not a run's record"),
+        (b'{"version": 1, "tests": []}', "is not a run's record"),
+        (b'{"format": "pytest-gpulimits run", "version": 2}', "up to 1; run `pip install --upg"),
+        (b'{"format": "pytest-gpulimits run", "version": 1}', 'it has no "started"'),
+    ],
+)
+def test_a_foreign_or_newer_file_is_refused(tmp_path, data, cause):
+    (tmp_path / "other.json").write_bytes(data)
+    assert cause in refusal(tmp_path / "other.json")
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    assert "No such file" in refusal(tmp_path / "missing.json")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"version": 1', '"version": true', "version is True"),
+        ('"complete": false', '"complete": 0', "complete is 0, not true or false"),
+        ('"tests": [', '"tests": [7, ', "tests[0] is 7, not an object"),
+        ('"host": "ci-2", ', "", 'machines[1] has no "host"'),
+        ('"machine": 2', '"machine": 3', "tests[2].machine is 3, not an index into the 3"),
+        ('"machine": 2', '"machine": -1', "tests[2].machine is -1"),
+        ('"passed"', '"fine"', "tests[1].outcome is 'fine', not one of \"passed\""),
+        ('"busy"', "[]", "tests[4].skip is []"),
+        ('"left": 512', '"left": -1', "tests[0].left is -1, not a number of bytes"),
+        ('"left": 512', '"left": true', "tests[0].left is True"),
+        ('"wait": 1.5', '"wait": NaN', "tests[0].wait is nan, not a number of seconds"),
+        ('"started": 1790000000.0', '"started": 1e300', "started is 1e+300"),
+    ],
+)
+def test_a_wrong_value_is_named(tmp_path, old, new, cause):
+    (tmp_path / "run.json").write_text(SAMPLE.read_text().replace(old, new))
+    assert cause in refusal(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("cause", "raised"),
+    [(OSError(28, "No space left"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_write_that_fails_leaves_the_old_file_and_no_other(tmp_path, monkeypatch, cause, raised):
+    def fail(descriptor):
+        raise cause
+
+    path = tmp_path / "run.json"
+    write_record(path, run(H100))
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(raised):
+        write_record(path, run(H100, result("new")))
+    assert read_record(path) == run(H100)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_link_is_written_through(tmp_path):
+    (tmp_path / "latest.json").symlink_to("run.json")
+    write_record(tmp_path / "latest.json", run(H100))
+    assert read_record(tmp_path / "run.json") == run(H100)
+
+
+def test_only_rendering_loads_the_template_library():
+    source = "import sys, pytest_gpulimits.report.files, pytest_gpulimits.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", source], text=True).split()
+    assert not {"jinja2", "numpy", "pytest"} & set(modules)

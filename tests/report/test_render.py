@@ -1,0 +1,108 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import example, given, settings
+
+from pytest_gpulimits.report.escaping import visible
+from pytest_gpulimits.report.matrix import merge
+from pytest_gpulimits.report.render import render_html, render_markdown, render_text
+
+from .documents import Document
+from .fleet import EMULATED, H100, HOSTILE, HOSTILE_SHOWN, SMALL, merged, result, run, texts
+
+
+def saying(text):
+    """A matrix with that text wherever a record can hold one."""
+    machine = replace(H100, host=text, name=text, arch=text, driver=text, runtime=text)
+    test = result(text, "failed", reason=text, fault=text, need=1, start=1, stop=2)
+    return merge({text: run(machine, test, complete=False)})
+
+
+def test_what_cannot_be_seen_is_spelt_out():
+    assert visible(HOSTILE) == HOSTILE_SHOWN
+    assert visible("größe 大\u202e\t") == r"größe 大\u202e\t"
+
+
+@settings(max_examples=25)
+@given(texts)
+@example(HOSTILE)
+def test_text_stays_text_in_the_page(text):
+    page = Document(render_html(saying(text)).encode().decode())
+    assert page.tags == Document(render_html(saying("plain"))).tags
+    assert visible(text) in page.texts("td")
+    (data,) = page.texts("script", id="data")
+    assert "<" not in data
+    assert json.loads(data)["rows"][0][0] == visible(text)
+
+
+@settings(max_examples=40)
+@given(texts)
+@example(HOSTILE)
+@example("_a_ __b__ ~~c~~ [d](e) ![f](g) <http://h> \\")
+def test_text_stays_text_in_markdown(text):
+    parser = pytest.importorskip("markdown_it").MarkdownIt().enable(["table", "strikethrough"])
+    page = Document(parser.render(render_markdown(saying(text)).encode().decode()))
+    assert page.tags == Document(parser.render(render_markdown(saying("plain")))).tags
+    assert page.texts("code") == [visible(text)] * 2
+    assert page.texts("td")[-1].endswith(visible(text).strip())
+
+
+@settings(max_examples=25)
+@given(texts)
+@example(HOSTILE)
+def test_text_stays_on_its_line_in_the_terminal(text):
+    lines = render_text(saying(text)).split("\n")
+    assert len(lines) == len(render_text(saying("plain")).split("\n"))
+    assert all(map(str.isprintable, lines))
+    assert f"  {visible(text)}" in lines
+
+
+def nightly():
+    extra = result("extra", "skipped", skip="too small", reason="needs 40 GiB")
+    broken, wraps = result("broken", "error"), result("wraps", "failed", reason="at 2^32")
+    return merged(
+        run(SMALL, result("fine"), broken, result("wraps"), extra),
+        run(EMULATED, broken, wraps, complete=False),
+    )
+
+
+def test_the_terminal_form():
+    assert render_text(nightly()).splitlines() == [
+        "4 tests in 2 runs, on 2 kinds of hardware",
+        "  H100 (sm_90, 16 GiB)",
+        "  MI300X (emulated, gfx942, 8 GiB)",
+        "Incomplete: 1.json ended before all its tests had run.",
+        "",
+        "Never ran on real hardware: 1",
+        "  extra",
+        "      skipped: needs 40 GiB",
+        "",
+        "Failed on one kind only: 1",
+        "  wraps",
+        "      failed on MI300X (emulated, gfx942, 8 GiB): at 2^32",
+        "",
+        "Other failures: 1",
+        "  broken",
+        "      error on H100 (sm_90, 16 GiB) and 1 more",
+        "",
+        "Ran without failing: 1",
+    ]
+
+
+def test_the_markdown_form():
+    text = render_markdown(nightly())
+    assert re.findall("<code>(.*)</code>", text) == ["1.json", "extra", "wraps", "broken", "fine"]
+    assert "| <code>extra</code> | skipped (too small) | | skipped: needs 40 GiB |\n" in text
+    assert "**1 incomplete run**" in text
+    assert "Left out" not in text
+
+
+def test_long_summaries_are_cut_and_say_so():
+    tests = [result(f"{n:04}" + "|大" * 200, "skipped", reason="&" * 5000) for n in range(1200)]
+    matrix = merged(run(H100, *tests))
+    text = render_markdown(matrix)
+    assert 2**19 < len(text.encode()) < 2**20
+    assert f"Left out to keep this short: {1200 - text.count('<code>'):,} tests." in text
+    assert "and 1,190 more; --html FILE lists them all" in render_text(matrix)
