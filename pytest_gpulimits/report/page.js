@@ -177,10 +177,10 @@ function paint(canvas, { held, queued, usable, end, top }) {
     .map((name) => style.getPropertyValue(`--${name}`));
   const x = (time) => LEFT + (time / end) * (width - LEFT - RIGHT);
   const y = (bytes) => FLOOR - (bytes / top) * (FLOOR - CEILING);
-  // Whole pixels leave no seams, and a stretch shorter than one is left to its neighbour.
+  // Whole pixels leave no seams, and the briefest peak or wait still gets one.
   const bar = (from, to, upper, lower) => {
     const [left, right] = [Math.round(x(from)), Math.round(x(to))];
-    if (right > left) pen.fillRect(left, upper, right - left, lower - upper);
+    pen.fillRect(left, upper, Math.max(right - left, 1), lower - upper);
   };
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = "11px system-ui, sans-serif";
