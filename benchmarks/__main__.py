@@ -4,15 +4,16 @@ import sys
 
 from pytest_gpulimits import get_device
 
-from . import audit, recovery, sharing, variants
+from . import audit, merging, recovery, sharing, variants
 
 _NAME2TABLE = {
     "sharing": sharing.table,
     "variants": variants.table,
     "recovery": recovery.table,
     "audit": audit.table,
+    "merging": merging.table,
 }
-_WITHOUT_A_GPU = {"sharing"}
+_WITHOUT_A_GPU = {"sharing", "merging"}
 
 names = sys.argv[1:] or list(_NAME2TABLE)
 if unknown := set(names) - set(_NAME2TABLE):

@@ -88,7 +88,7 @@ class Errors:
         item.stash[_blamed_key] = True
         item.stash[gpu_test_key].fault = str(fault)
         # pytest-rerunfailures does not retry an error that it finds here.
-        getattr(item, "_terminal_errors", {})["gpulimits"] = True
+        getattr(item, "_terminal_errors", {})[report.when] = True
         if not (excinfo and getattr(excinfo.value, "explains_fault", False)):
             message = f"the GPU faulted during this test's {report.when}: {fault}"
             details = [outcomes.rerun_advice(item), *([report.longreprtext] * report.failed)]

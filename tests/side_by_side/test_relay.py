@@ -146,6 +146,7 @@ def test_no_child_or_claim_is_left(card, end):
     assert Directory(card.path / "ledger").others(None) == []
 
 
+@pytest.mark.skipif(pytest.version_tuple < (8, 3), reason="a plain run did not report it either")
 @pytest.mark.parametrize("option", ["-x", "--sw"])
 def test_a_run_that_stops_early_still_reports_a_teardown_error(card, option):
     source = f"""{MARK}
