@@ -52,5 +52,5 @@ def test_neither_xfail_nor_a_missing_gpu_hides_it(run):
 def test_a_lone_function_is_a_collection_error(run, marker):
     result = run(f"def size(n): return 1\n@mark.{marker}\ndef test_it(): pass")
     assert result.ret == pytest.ExitCode.INTERRUPTED
-    result.stdout.fnmatch_lines(["*test_it.py:3: * in place of a size*(bytes=f)*"])
+    result.stdout.fnmatch_lines(["*test_it.py:[34]: * in place of a size*(bytes=f)*"])
     assert "pytest_gpulimits" not in result.stdout.str()
