@@ -4,7 +4,7 @@ import sys
 
 from pytest_gpulimits import get_device
 
-from . import audit, merging, recovery, sharing, variants
+from . import audit, merging, overhead, recovery, sharing, variants
 
 _NAME2TABLE = {
     "sharing": sharing.table,
@@ -12,8 +12,9 @@ _NAME2TABLE = {
     "recovery": recovery.table,
     "audit": audit.table,
     "merging": merging.table,
+    "overhead": overhead.table,
 }
-_WITHOUT_A_GPU = {"sharing", "merging"}
+_WITHOUT_A_GPU = {"sharing", "merging", "overhead"}
 
 names = sys.argv[1:] or list(_NAME2TABLE)
 if unknown := set(names) - set(_NAME2TABLE):

@@ -96,8 +96,10 @@ def test_command(pytester, monkeypatch, command):
         args = [arg.replace("*", "a") for arg in args]
         result = pytester.run(sys.executable, "-m", "pytest_gpulimits.cli", *args)
         assert (result.ret, result.errlines) == ("--fail-never-ran" in args, [])
-    elif command == "python -m benchmarks merging":
-        assert (ROOT / "benchmarks/merging.py").exists()  # It takes half a minute.
+    elif command in ("python -m benchmarks merging", "python -m benchmarks overhead"):
+        # These take minutes, so only the name is tried.
+        result = pytester.run(sys.executable, *args[:-1], "none")
+        result.stderr.fnmatch_lines([f"there is no benchmark 'none'; name any of *{args[-1]}*"])
     elif command == "python -m benchmarks sharing":
         pytester.run(sys.executable, *args).stdout.fnmatch_lines(["| 2 | * s | * s | * |"])
     elif program == "python":

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,13 +33,13 @@ class Claims:
         self._kept = 0
         run.claim = self.claim
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    @contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
         try:
             test = item.stash.get(gpu_test_key, None)
             if test and not (test.skip or test.error or items.pytest_will_not_run(item)):
                 self.claim(item, test)
-            return (yield)
+            yield
         finally:
             # Any test's teardown may free what a fixture kept.
             if self._claimed or self._kept > IDLE_BYTES:

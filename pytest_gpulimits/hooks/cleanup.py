@@ -3,8 +3,8 @@
 import gc
 import sys
 import traceback
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -21,13 +21,14 @@ class Cleanup:
         self._config = config
         self._errors: list[BaseException] = []
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    @contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
         run = self._run
         if run.relaying:
-            return (yield)
+            yield
+            return
         in_use = _in_use() if gpu_test_key in item.stash else 0
-        result = yield
+        yield
         if run.fault:
             self._drop_errors()
             run.abandon_device(item.session)
@@ -36,7 +37,6 @@ class Cleanup:
             if self._drop_errors() or _in_use() > in_use:
                 gc.collect()
             empty_pools()
-        return result
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:

@@ -1,6 +1,7 @@
 """Keep one test's GPU errors from reaching the next, and charge a fault to its own test."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import pytest
@@ -33,15 +34,15 @@ class Errors:
             hush_destructors()
         return errors, fault
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    @contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
         """Drain what earlier code has left, without blame."""
         run, test = self._run, item.stash.get(gpu_test_key, None)
         if test and not (run.relaying or run.fault) and (fault := self._drain()[1]):
             run.fault = f"code before this test left the GPU unusable, with {fault}"
             test.advise_of(run.fault)
             run.abandon_device(item.session)
-        return (yield)
+        yield
 
     # Registered before Guards, so it runs after that has skipped what it must.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:

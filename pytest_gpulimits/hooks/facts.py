@@ -2,18 +2,15 @@
 
 import gc
 import socket
-from collections.abc import Generator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import pytest
 
+from .recorder import FACTS
 from .run import GpuTest, Run, gpu_test_key
-
-# A report carries its extra attributes from a child to its parent, and from a worker to the
-# controller. This one holds a TestRecord's fields, with the machine's own in place of its index.
-FACTS = "gpulimits"
 
 _LEAK_BYTES = 2**20
 _IN_JUNIT = "skip", "need", "peak", "left", "wait", "fault"
@@ -26,8 +23,8 @@ class Facts:
         self._facts: dict[str, Any] = {}
         self._machines: dict[object, dict[str, Any]] = {}
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    @contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
         self._item, self._facts = item, {}
         self._measured: dict[str, int] = {}
         with ExitStack() as stack:
@@ -37,7 +34,7 @@ class Facts:
 
                 stack.enter_context(usage.watching())
             try:
-                return (yield)
+                yield
             finally:
                 self._item = None
 

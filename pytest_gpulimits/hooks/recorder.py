@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .facts import FACTS
-
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
     from ..report.record import RunRecord
+
+# A report carries its extra attributes from a child to its parent, and from a worker to the
+# controller. This one holds a TestRecord's fields, with the machine's own in place of its index.
+FACTS = "gpulimits"
 
 
 class Recorder:

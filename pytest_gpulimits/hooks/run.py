@@ -67,6 +67,11 @@ class Run:
 
         return Device(self.machine)
 
+    def missing_gpu(self) -> str | None:
+        if self.settings.require and (absence := self.machine.absence):
+            return f"--gpu-require: {absence}; check the driver and the visible devices"
+        return None
+
     def follow_mask(self) -> None:
         """Look again if a conftest.py or a fixture has chosen other devices."""
         if self.machine.mask_changed():

@@ -15,17 +15,12 @@ if TYPE_CHECKING:
 _ATTRIBUTE = "gpulimits_device"
 
 
-class Summary:
+class DeviceLine:
+    """In the process that runs the tests."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._described: tuple[object, str] | None = None
-        self._label2line: dict[str, str] = {}
-
-    def pytest_report_header(self) -> str | None:
-        if self._run.settings == Settings():
-            return None
-        # The runtime's version depends on what the tests import, so only the summary has it.
-        return f"gpulimits: {self._run.machine.describe(with_runtime=False)}"
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -42,6 +37,18 @@ class Summary:
                 self._described = runtime, machine.describe(with_runtime=True)
                 setattr(report, _ATTRIBUTE, [machine.device.label, self._described[1]])
         return report
+
+
+class Summary:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._label2line: dict[str, str] = {}
+
+    def pytest_report_header(self) -> str | None:
+        if self._run.settings == Settings():
+            return None
+        # The runtime's version depends on what the tests import, so only the summary has it.
+        return f"gpulimits: {self._run.machine.describe(with_runtime=False)}"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if described := getattr(report, _ATTRIBUTE, None):

@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pytest
@@ -29,21 +30,23 @@ def spread(config: pytest.Config) -> dict[str, str]:
 
 
 class Workers:
-    def __init__(self) -> None:
-        self._watching = False
-
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_CONTROLLER] = os.getpid()
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+
+class Watchdog:
+    def __init__(self) -> None:
+        self._watching = False
+
+    @contextmanager
+    def around(self, item: pytest.Item) -> Iterator[None]:
         if not self._watching and gpu_test_key in item.stash:
             self._watching = True
             controller = getattr(item.config, "workerinput", {}).get(_CONTROLLER)
             if controller == os.getppid():
                 threading.Thread(target=_end_with, args=[controller], daemon=True).start()
-        return (yield)
+        yield
 
 
 def _end_with(controller: int, sleep: Any = time.sleep, parent: Any = os.getppid) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 # An in-process run unloads what it imported, so load these once for all runs.
-import pytest_gpulimits.hooks.verdicts
+import pytest_gpulimits.hooks.parts
 import pytest_gpulimits.launch.device  # noqa: F401
 from pytest_gpulimits.hardware import machine, versions
 from pytest_gpulimits.hardware.inventory import Inventory

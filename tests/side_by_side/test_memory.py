@@ -191,7 +191,7 @@ def test_a_huge_array_is_printed_from_its_corners(card, request):
             x, small = (cupy.broadcast_to(cupy.arange(10), (n, 10)) for n in (2**36, 1))
             assert x is small
     """
-    result = card.run(source, "-l", "-p", "no:gpulimits-summary")
+    result = card.run(source, "-l")
     result.stdout.fnmatch_lines(
         [
             "small * = array([[]?0, 1, 2, 3, 4, 5, 6, 7, 8, 9]])",
