@@ -21,7 +21,7 @@ class Audit:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._watch: Watch | None = None
-        self._watching = self._reached = False
+        self._watching = self._reached = self._told_of_emulator = False
         self._unwatched: str | None = None
         self._findings: dict[Finding, None] = {}  # Each once, however often a loop makes it.
         self._advice: list[str] = []
@@ -41,7 +41,13 @@ class Audit:
         from ..launch import audit  # noqa: F401 (now, and not in the middle of a launch)
 
         device, self._thread = self._run.machine.device, threading.get_ident()
-        if device.emulated:  # There is no launch but ours, and the planner's limits hold those.
+        if device.emulated:
+            if not self._told_of_emulator:
+                self._told_of_emulator = True
+                self._advice.append(
+                    "--gpu-audit watches other libraries only on a real NVIDIA GPU; "
+                    "here it holds just gpu_device's launches to ROCm's limits"
+                )
             return
         try:
             if device.vendor != NVIDIA.name:

@@ -41,7 +41,12 @@ class Gate:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         marks, uses_device = items.our_marks(item), items.uses_our_fixtures(item)
-        if marks or uses_device or self._run.settings.all_tests:
+        if (
+            marks
+            or uses_device
+            or items.rule_marks_key in item.stash
+            or self._run.settings.all_tests
+        ):
             self._parts.guards.judge(item, marks, uses_device)
         self._item = item
         try:

@@ -52,7 +52,7 @@ class Recorder:
             from ..report.files import write_record
 
             code = pytest.ExitCode
-            ended = exitstatus in (code.OK, code.TESTS_FAILED, code.NO_TESTS_COLLECTED)
+            ended = exitstatus in (code.OK, code.TESTS_FAILED)
             record = self._record(complete=ended and not (session.shouldfail or session.shouldstop))
             try:
                 write_record(self._path, record)

@@ -56,9 +56,10 @@ class Rules:
                 self._matched.add(pattern)
                 origin2marks[rule.origin] = rule.marks
         for marks in origin2marks.values():
+            guards = item.stash.setdefault(rule_marks_key, [])  # Any rule makes it a GPU test.
             for mark in marks:
                 if mark.name in GUARDS:
-                    item.stash.setdefault(rule_marks_key, []).append(mark)
+                    guards.append(mark)
                 else:
                     item.add_marker(mark.name)
 

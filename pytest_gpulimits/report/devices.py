@@ -28,7 +28,7 @@ def _size(nbytes: int | None) -> str:
 
 def _devices(machine: Machine) -> Iterator[str]:
     if machine.absence:
-        yield f"{machine.absence}; --gpu-emulate=ARCH runs GPU tests on the CPU"
+        yield f"{machine.absence}; pytest --gpu-emulate=ARCH runs GPU tests on the CPU"
     for ordinal, device in enumerate(machine.inventory.devices):
         api = VENDORS[device.vendor or ""].api
         yield f"device {ordinal}: {device.label}, {key_of(device, ordinal)}"

@@ -146,3 +146,11 @@ def test_a_block_one_warp_wide_is_warned_of_a_wave_of_64(audit):
     result = audit("@gpu\ndef test_it(): launcher((2**26, 1, 1), (32, 4, 1))()")
     result.assert_outcomes(passed=1, warnings=1)
     result.stdout.fnmatch_lines(["*8,589,934,592 threads * on a wave of 64 HIP refuses it too"])
+
+
+def test_on_the_emulator_it_says_once_what_it_cannot_watch(audit):
+    result = audit(
+        "def test_a(gpu_device): pass\ndef test_b(gpu_device): pass", "--gpu-emulate=sm_90"
+    )
+    result.assert_outcomes(passed=2, warnings=1)
+    result.stdout.fnmatch_lines(["*watches other libraries only on a real NVIDIA GPU*"])

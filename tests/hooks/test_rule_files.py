@@ -131,3 +131,9 @@ def test_patterns(pattern, matches):
 def test_any_id_matches_itself(parameter):
     nodeid = f"a.py::t[{parameter}]"
     assert Pattern(nodeid).matches(nodeid)
+
+
+def test_a_tier_alone_makes_a_gpu_test(run, pytester):
+    rules(pytester, 'tests = "*"\nnightly = true')
+    run("def test_a(): pass", "--gpu-report=run.json")
+    assert "test_it.py::test_a" in (pytester.path / "run.json").read_text()

@@ -148,6 +148,11 @@ def test_no_file_but_a_record_is_overwritten(card):
         assert card.run(None, "--gpu-report=out/run.json").ret == 0
 
 
+def test_a_run_that_selects_nothing_is_incomplete(card):
+    card.run("def test_it(): pass", "-m", "nightli", "--gpu-report=run.json")
+    assert not by_name(card)[0].complete
+
+
 @pytest.mark.parametrize(
     ("card", "take", "options"),
     [
