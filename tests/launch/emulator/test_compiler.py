@@ -103,7 +103,7 @@ def test_a_compiler_that_does_not_work(device, monkeypatch, tmp_path, script, sa
 
 
 def test_fibers_work_through_ucontext_too(device, cache, monkeypatch):
-    monkeypatch.setenv("CXX", shlex.join([*compiler._find_compiler(), "-DEMULATOR_UCONTEXT"]))
+    monkeypatch.setenv("CXX", shlex.join([*compiler.find_compiler(), "-DEMULATOR_UCONTEXT"]))
     source = """
     __global__ void k(int* x) {
       __shared__ int s[128];
