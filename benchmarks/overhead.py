@@ -61,7 +61,7 @@ def table(device: Device) -> str:
     files = {f"test_{n}.py": _MANY.format(mark="", count=100) for n in range(1000)}
     rules = (f"[[rule]]\ntests = 'test_{n}.py::test_it[1*'\nvram = '1 GiB'\n" for n in range(1000))
     files["gpulimits.toml"] = "version = 1\n" + "".join(rules)
-    base, added = _compare(files, ["--collect-only"], 3)
+    base, added = _compare(files, ["--collect-only"], 2)
     what = "Collecting 100,000 tests under 1,000 rules"
     lines.append(_row(what, "10%", [100 * s / base for s in added], "%"))
     return "\n".join(lines)
