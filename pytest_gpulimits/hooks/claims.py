@@ -134,3 +134,4 @@ class Claims:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             held = f"claimed by {', '.join(holders)}" if holders else "that other processes hold"
             terminal.write_line(f"gpulimits: {item.nodeid} waits for memory {held}")
+            terminal.flush()  # A CI log would otherwise get it only once the wait is over.

@@ -152,7 +152,7 @@ def test_a_long_wait_says_for_whom(card):
     line = next(line for line in second.stdout if "waits" in line)
     assert f"test_second waits for memory claimed by first.py::test_first (pid {first.pid})" in line
     (card.path / "go").touch()
-    assert second.wait() == 0
+    assert first.wait() == second.wait() == 0
 
 
 def test_a_test_that_will_not_run_claims_nothing(card):
