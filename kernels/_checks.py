@@ -9,6 +9,7 @@ Array = Any  # A CuPy array, or a NumPy array on the emulator: they share no typ
 
 REALS = ("float32", "float64")
 INTEGERS = ("int32", "int64")
+PER_THREAD = (1, 2, 4, 8)
 
 
 def check_array(
@@ -34,11 +35,14 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
         raise ValueError(f"{name} is {value!r}; give {' or '.join(map(repr, choices))}")
 
 
-def check_sparse_vector(device: Device, val: Array, ind: Array, y: Array, base: int) -> None:
+def check_sparse_vector(
+    device: Device, val: Array, ind: Array, y: Array, base: int, per_thread: int
+) -> None:
     check_array(device, "val", val, [None], REALS)
     check_array(device, "ind", ind, val.shape, INTEGERS)
     check_array(device, "y", y, [None], [val.dtype.name])
     check_choice("base", base, (0, 1))
+    check_choice("per_thread", per_thread, PER_THREAD)
     if val.size > y.size:
         raise ValueError(
             f"val has {val.size:,} entries and y only {y.size:,} elements; "
@@ -46,11 +50,14 @@ def check_sparse_vector(device: Device, val: Array, ind: Array, y: Array, base: 
         )
 
 
-def check_product(device: Device, val: Array, x: Array, y: Array, base: int) -> None:
+def check_product(
+    device: Device, val: Array, x: Array, y: Array, base: int, per_thread: int
+) -> None:
     """The vectors of y = op(A) x, where A's values are `val`."""
     check_array(device, "x", x, [None], [val.dtype.name])
     check_array(device, "y", y, [None], [val.dtype.name])
     check_choice("base", base, (0, 1))
+    check_choice("per_thread", per_thread, PER_THREAD)
 
 
 def check_offsets(

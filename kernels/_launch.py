@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_gpulimits import CapPolicy, Device, Launch
 
-from ._checks import Array
+from ._checks import PER_THREAD, Array
 
 _DTYPE2C = {
     "float16": "__half",
@@ -47,8 +47,9 @@ def source(operator: str) -> str:
 def _walk(planned: Launch, args: Sequence[object]) -> str:
     if planned.clamped:
         return "Strided"
-    # A counter may pass the end of an array by one block before its loop stops.
-    reach = max(getattr(argument, "size", 0) for argument in args) + math.prod(planned.block)
+    # A counter may pass the end of an array by one block's items before its loop stops.
+    reach = max(getattr(argument, "size", 0) for argument in args)
+    reach += math.prod(planned.block) * max(PER_THREAD)
     threads = planned.grid[0] * planned.block[0]
     return "Straight<unsigned>" if max(reach, threads) < 2**32 else "Straight<i64>"
 
@@ -81,7 +82,12 @@ def launch_each(
     *args: object,
     block: int,
     policy: CapPolicy,
+    per_thread: int | None = None,
 ) -> None:
-    """Run a kernel that takes `items` and then `args`, with a thread for each item."""
-    grid = blocks_for(items, block)
+    """Run a kernel that takes `items` and then `args`, with a thread for each item.
+
+    `per_thread` is for a kernel whose threads take several: it is its second template argument.
+    """
+    grid = blocks_for(items, block * (per_thread or 1))
+    types = [str(int(per_thread)), *types] if per_thread else types
     launch(device, kernel, types, (items, *args), grid=grid, block=block, policy=policy)

@@ -18,6 +18,7 @@ template <class I> struct Straight {
 struct Strided {
   using Index = i64;
   template <class Body> static __device__ void over(Index first, Index step, Index n, Body body) {
+#pragma unroll 1  // To unroll it, the compiler would have every thread divide n by `step`.
     for (Index i = first; i < n; i += step) body(i);
   }
 };

@@ -1,11 +1,16 @@
 // A Givens rotation of a sparse vector and a dense one.
 
-template <class Walk, class T, class I>
-__global__ void rot(i64 nnz, T c, T s, T* val, const I* ind, I base, T* y) {
-  each_thread<Walk>(nnz, [&](auto k) {
-    T& dense = y[ind[k] - base];
-    const T a = val[k], b = dense;
-    val[k] = c * a + s * b;
-    dense = c * b - s * a;
+#include "batch.cuh"
+
+template <class Walk, int kEach, class T, class I>
+__global__ void rot(i64 nnz, T cosine, T sine, T* val, const I* ind, I base, T* y) {
+  each_batch<Walk, kEach>(nnz, [&](auto each) {
+    I j[kEach];
+    T a[kEach], b[kEach];
+    each([&](int s, auto k) { j[s] = ind[k] - base, a[s] = val[k], b[s] = y[j[s]]; });
+    each([&](int s, auto k) {
+      val[k] = cosine * a[s] + sine * b[s];
+      y[j[s]] = cosine * b[s] - sine * a[s];
+    });
   });
 }

@@ -16,9 +16,12 @@ def rot(
     s: float,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+    per_thread: int = 4,
 ) -> None:
     """(val[k], y[ind[k] - base]) = (c * val + s * y, c * y - s * val). No index may repeat."""
-    check_sparse_vector(device, val, ind, y, base)
+    check_sparse_vector(device, val, ind, y, base, per_thread)
     args = val.dtype.type(c), val.dtype.type(s), val, ind, ind.dtype.type(base), y
     types = c_type(val), c_type(ind)
-    launch_each(device, "rot.rot", types, val.size, *args, block=512, policy=policy)
+    launch_each(
+        device, "rot.rot", types, val.size, *args, block=512, policy=policy, per_thread=per_thread
+    )

@@ -1,5 +1,11 @@
 // y = beta * y. With beta == 0 it writes zeros, whatever y held.
 
-template <class Walk, class T> __global__ void scale(i64 size, T beta, T* y) {
-  each_thread<Walk>(size, [&](auto i) { y[i] = beta == 0 ? 0 : beta * y[i]; });
+#include "batch.cuh"
+
+template <class Walk, int kEach, class T> __global__ void scale(i64 size, T beta, T* y) {
+  each_batch<Walk, kEach>(size, [&](auto each) {
+    T scaled[kEach];
+    each([&](int s, auto i) { scaled[s] = beta == 0 ? 0 : beta * y[i]; });
+    each([&](int s, auto i) { y[i] = scaled[s]; });
+  });
 }

@@ -6,7 +6,16 @@ from ._checks import Array
 from ._launch import c_type, launch_each
 
 
-def scale(device: Device, y: Array, beta: float, policy: CapPolicy) -> None:
+def scale(device: Device, y: Array, beta: float, policy: CapPolicy, per_thread: int) -> None:
     if beta != 1:
         args = y.dtype.type(beta), y
-        launch_each(device, "scale.scale", [c_type(y)], y.size, *args, block=256, policy=policy)
+        launch_each(
+            device,
+            "scale.scale",
+            [c_type(y)],
+            y.size,
+            *args,
+            block=256,
+            policy=policy,
+            per_thread=per_thread,
+        )

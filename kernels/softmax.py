@@ -15,6 +15,9 @@ Mode = Literal["CHANNEL", "INSTANCE"]
 Layout = Literal["NCHW", "NHWC"]
 
 _BLOCK = 256
+_EACH = 8  # The kernel's kEach.
+# Each piece of a row reads the totals of all the others, so they must be few beside its elements.
+_LEAST_PIECE, _MOST_PIECES = 2**16, 2**11
 
 
 def softmax_forward(
@@ -78,15 +81,18 @@ def _run(
         axis = layout.index("C")
         length, inner = first.shape[axis], math.prod(first.shape[axis + 1 :])
     rows = first.size // length
+    pieces, totals = 1, None
     if inner > 1:
-        team, grid, block = "ThreadPerRow", blocks_for(rows, _BLOCK), _BLOCK
+        teams, grid, block = ["ThreadPerRow"], blocks_for(rows, _BLOCK), _BLOCK
+    elif length <= _LEAST_PIECE:
+        threads = 1 << (blocks_for(length, _EACH) - 1).bit_length()
+        teams, grid, block = ["BlockPerRow"], rows, min(_BLOCK, max(32, threads))
     else:
-        team, grid, block = (
-            "BlockPerRow",
-            rows,
-            min(_BLOCK, max(32, 1 << (length - 1).bit_length())),
-        )
+        pieces = min(blocks_for(length, _LEAST_PIECE), _MOST_PIECES)
+        totals = device.xp.empty((rows * pieces, 2), "float64")
+        teams, grid, block = ["TotalPieces", "WritePieces"], rows * pieces, _BLOCK
     scalars = np.int32(get_args(Algorithm).index(algorithm)), np.float32(alpha), np.float32(beta)
-    args = rows, length, inner, *scalars, *arrays.values()
-    types = team, c_type(first)
-    launch(device, f"softmax.{function}", types, args, grid=grid, block=block, policy=policy)
+    args = rows, length, inner, pieces, totals, *scalars, *arrays.values()
+    for team in teams:
+        types = team, c_type(first)
+        launch(device, f"softmax.{function}", types, args, grid=grid, block=block, policy=policy)

@@ -1,10 +1,11 @@
-// Adds a COO matrix's product with x to a y that has been scaled already. A thread takes an entry.
-// For the transposed product, the wrapper swaps `row` and `col`.
+// A COO product, from arrays of rows and of columns. To transpose it, the wrapper swaps the two.
 
-template <class Walk, class T, class I>
-__global__ void spmv_coo(i64 nnz, T alpha, const T* val, const I* row, const I* col, I base,
-                         const T* x, T* y) {
-  each_thread<Walk>(nnz, [&](auto k) {
-    atomicAdd(y + (row[k] - base), alpha * val[k] * x[col[k] - base]);
-  });
+#include "coo.cuh"
+
+template <class Walk, int kEach, class T, class I>
+__global__ void __launch_bounds__(1024)
+    spmv_coo(i64 nnz, T alpha, const T* val, const I* row, const I* col, I base, const T* x, T* y) {
+  const auto row_of = [&](auto k) { return row[k] - base; };
+  const auto column_of = [&](auto k) { return col[k] - base; };
+  add_entries<Walk, kEach>(nnz, alpha, val, row_of, column_of, x, y);
 }

@@ -20,14 +20,24 @@ def spmv_coo(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+    per_thread: int = 4,
 ) -> None:
     """y = alpha * op(A) x + beta * y. The entries may come in any order, and may repeat."""
     check_array(device, "val", val, [None], REALS)
     check_array(device, "row", row, val.shape, INTEGERS)
     check_array(device, "col", col, val.shape, [row.dtype.name])
-    check_product(device, val, x, y, base)
+    check_product(device, val, x, y, base, per_thread)
     indices, block = ((col, row), 1024) if transpose else ((row, col), 256)
     args = val.dtype.type(alpha), val, *indices, row.dtype.type(base), x, y
     types = c_type(val), c_type(row)
-    scale(device, y, beta, policy)
-    launch_each(device, "spmv_coo.spmv_coo", types, val.size, *args, block=block, policy=policy)
+    scale(device, y, beta, policy, per_thread)
+    launch_each(
+        device,
+        "spmv_coo.spmv_coo",
+        types,
+        val.size,
+        *args,
+        block=block,
+        policy=policy,
+        per_thread=per_thread,
+    )

@@ -21,13 +21,16 @@ def spmv_coo_aos(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+    per_thread: int = 4,
 ) -> None:
     """y = alpha * op(A) x + beta * y. `ind` is (nnz, 2): each entry's row and column."""
     check_array(device, "val", val, [None], REALS)
     check_array(device, "ind", ind, [val.size, 2], INTEGERS)
-    check_product(device, val, x, y, base)
+    check_product(device, val, x, y, base, per_thread)
     args = val.dtype.type(alpha), val, ind, np.int32(bool(transpose)), ind.dtype.type(base), x, y
     types = c_type(val), c_type(ind)
     kernel, block = "spmv_coo_aos.spmv_coo_aos", 1024 if transpose else 256
-    scale(device, y, beta, policy)
-    launch_each(device, kernel, types, val.size, *args, block=block, policy=policy)
+    scale(device, y, beta, policy, per_thread)
+    launch_each(
+        device, kernel, types, val.size, *args, block=block, policy=policy, per_thread=per_thread
+    )

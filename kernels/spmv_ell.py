@@ -19,19 +19,39 @@ def spmv_ell(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
+    per_thread: int = 4,
 ) -> None:
     """y = alpha * op(A) x + beta * y. `val` and `col` are (width, rows); column -1 is padding."""
     check_array(device, "val", val, [None, None], REALS)
     check_array(device, "col", col, val.shape, INTEGERS)
-    check_product(device, val, x, y, base)
+    check_product(device, val, x, y, base, per_thread)
     width, m = val.shape
     check_array(device, *(("x", x) if transpose else ("y", y)), [m], REALS)
     args = width, val.dtype.type(alpha), val, col, col.dtype.type(base), x, y
     types = c_type(val), c_type(col)
     if transpose:
-        scale(device, y, beta, policy)
+        scale(device, y, beta, policy, per_thread)
         kernel = "spmv_ell.spmv_ell_transposed"
-        launch_each(device, kernel, types, m if width else 0, *args, block=1024, policy=policy)
+        launch_each(
+            device,
+            kernel,
+            types,
+            m if width else 0,
+            *args,
+            block=1024,
+            policy=policy,
+            per_thread=per_thread,
+        )
     else:
         kernel = "spmv_ell.spmv_ell"
-        launch_each(device, kernel, types, m, *args, y.dtype.type(beta), block=512, policy=policy)
+        launch_each(
+            device,
+            kernel,
+            types,
+            m,
+            *args,
+            y.dtype.type(beta),
+            block=512,
+            policy=policy,
+            per_thread=per_thread,
+        )

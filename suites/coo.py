@@ -23,8 +23,9 @@ BAND_SPOTS = [slice(s.start // BAND, s.stop // BAND) for s in near_limits(E, 2**
 
 
 def small_entries(small: Small, dtype: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """Values, rows and columns: unsorted, some repeated, and no row or column without one."""
+    """Values, rows and columns. Half are sorted by row, some repeat, and none is left empty."""
     row, col = (small.rng.permutation(np.arange(4 * ROWS) % size) for size in (ROWS, COLUMNS))
+    row[: 2 * ROWS].sort()
     row, col = np.append(row, row[:9]), np.append(col, col[:9])
     return small.uniform(row.size, dtype), row, col
 
@@ -43,10 +44,10 @@ def band_col(k: Array) -> Array:
     return k // BAND + k % BAND
 
 
-def band_owners(launch: Launch, j: Array) -> Array:
+def band_owners(launch: Launch, j: Array, per_thread: int) -> Array:
     """The blocks that scale y[j], and those with an entry of row j or of column j."""
     rows = (j[:, None] - np.arange(BAND)).clip(0)
-    return thread_each(launch, np.append(j, rows * BAND))
+    return thread_each(launch, np.append(j, rows * BAND), per_thread)
 
 
 def band_x(big: Full) -> Input:

@@ -13,11 +13,16 @@ from .full import Full, Input, Shapes
 from .patterns import Array, E, off_the_windows, swapped_pairs, u
 from .small import Small, all_nan
 
-# Over 3 blocks of 1024 threads each, and no multiple of any block.
-NNZ, SIZE = 3301, 5003
-ROWS, COLUMNS = 3301, 3209
+# Over 3 blocks of 4096 items each, and odd, so that the last thread's batch is not whole.
+NNZ, SIZE = 13_001, 17_003
+ROWS, COLUMNS = 13_001, 12_809
 
 both_ways = pytest.mark.parametrize("transpose", [False, True], ids=["plain", "transposed"])
+
+# With 1, as upstream has it, a large case needs more threads than ROCm can launch. With the
+# wrappers' default the launch is legal, and it is the items' numbers that pass 2^32.
+TUNED = 4
+both_batches = pytest.mark.parametrize("per_thread", [1, TUNED], ids=["single", "tuned"])
 
 
 class SmallVector(NamedTuple):

@@ -1,15 +1,17 @@
 """y = beta * y, then y[ind[k]] += alpha * val[k]."""
 
+from functools import partial
+
 import pytest
 
 from gpulimits_kernels import axpby
 from pytest_gpulimits import assert_close
 
 from .large import large
-from .launches import assert_thread_each
+from .launches import assert_thread_each, thread_each
 from .patterns import E, v
 from .small import all_nan, every_sparse_type
-from .sparse import SIZE, large_vector, small_vector, vector_shapes
+from .sparse import SIZE, both_batches, large_vector, small_vector, vector_shapes
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -42,12 +44,13 @@ def test_other_betas_carry_nan_through(small):
     assert all_nan(y)
 
 
+@both_batches
 @large(vector_shapes, extra=True)
-def test_past_2_32_threads(big):
+def test_past_2_32_threads(big, per_thread):
     (val, ind), y = large_vector(big), big.input("y", v)
-    with big.running() as launches:
-        axpby(big.device, val.array, ind.array, y.array, alpha=2, beta=3)
+    with big.running(owners=partial(thread_each, per_thread=per_thread)) as launches:
+        axpby(big.device, val.array, ind.array, y.array, alpha=2, beta=3, per_thread=per_thread)
     big.check(y.array, lambda j: 3 * y.at(j) + 2 * val.at(ind.at(j)))
     scale, axpyi = launches
-    assert_thread_each(big.device, scale, E, block=256)
-    assert_thread_each(big.device, axpyi, E, block=256)
+    assert_thread_each(big.device, scale, E, per_thread, block=256)
+    assert_thread_each(big.device, axpyi, E, per_thread, block=256)

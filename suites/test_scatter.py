@@ -1,15 +1,17 @@
 """y[ind[k]] = val[k]."""
 
+from functools import partial
+
 import pytest
 
 from gpulimits_kernels import scatter
 from pytest_gpulimits import assert_close
 
 from .large import large
-from .launches import assert_thread_each
+from .launches import assert_thread_each, thread_each
 from .patterns import E
 from .small import every_sparse_type
-from .sparse import SIZE, large_vector, small_vector, vector_shapes
+from .sparse import SIZE, both_batches, large_vector, small_vector, vector_shapes
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -24,10 +26,11 @@ def test_matches_reference(small, dtype, index_dtype, base):
     small.assert_variant_ran()
 
 
+@both_batches
 @large(vector_shapes, extra=True)
-def test_past_2_32_threads(big):
+def test_past_2_32_threads(big, per_thread):
     (val, ind), y = large_vector(big), big.output("y")
-    with big.running() as launches:
-        scatter(big.device, val.array, ind.array, y)
+    with big.running(owners=partial(thread_each, per_thread=per_thread)) as launches:
+        scatter(big.device, val.array, ind.array, y, per_thread=per_thread)
     big.check(y, lambda j: val.at(ind.at(j)))
-    assert_thread_each(big.device, *launches, E, block=512)
+    assert_thread_each(big.device, *launches, E, per_thread, block=512)

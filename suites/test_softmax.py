@@ -72,6 +72,19 @@ def test_matches_reference(small, direction, algorithm, mode, layout, dtype):
 
 
 @pytest.mark.quick
+@both_directions
+@every_algorithm
+def test_long_rows_are_shared_among_blocks(small, direction, algorithm):
+    shape = 2, 3, 211, 223
+    run, result = prepare(small, direction, shape, "float32", algorithm, "INSTANCE")
+    out = small.poisoned(shape, "float32")
+    run(out)
+    check(out, result)
+    assert len(small.launches) == 2
+    small.assert_variant_ran()
+
+
+@pytest.mark.quick
 @both_modes
 @pytest.mark.parametrize("algorithm", ["ACCURATE", "LOG"])
 @pytest.mark.parametrize("offset", [200, -200])
@@ -141,6 +154,29 @@ def test_forward_large_numel(big, n, algorithm, layout):
         return x.at(i) - xp.log(sums(i)) if algorithm == "LOG" else xp.exp(x.at(i)) / sums(i)
 
     big.check(y, expected, spots, rtol=1e-5)
+
+
+LONG, PIECES = 2**18, 4  # The elements of a long row, and the blocks that share it.
+
+
+@large(lambda **_: dict.fromkeys("xy", ((5 * 2**12, 4, 256, 256), "float32")))
+def test_forward_long_rows(big):
+    xp = big.device.xp
+    x, y = big.input("x", lambda i: u(i) / 2048), big.output("y")
+    spots = near_limits(y.size, 512)
+
+    def blocks(launch, i):
+        return (i[:, None] // LONG * PIECES + np.arange(PIECES)) % launch.grid[0]
+
+    def expected(i):
+        first, last = int(i[0]) // LONG, int(i[-1]) // LONG
+        rows = xp.exp(x.at(xp.arange(first * LONG, (last + 1) * LONG))).reshape(-1, LONG)
+        return xp.exp(x.at(i)) / rows.sum(axis=1)[i // LONG - first]
+
+    with big.running(spots, blocks) as launches:
+        softmax_forward(big.device, x.array, y, mode="INSTANCE")
+    big.check(y, expected, spots, rtol=1e-5)
+    assert [launch.grid[0] for launch in launches] == [len(y) * PIECES] * 2
 
 
 @pytest.mark.parametrize("n", [5])

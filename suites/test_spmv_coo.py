@@ -20,7 +20,7 @@ from .large import large
 from .launches import assert_thread_each
 from .patterns import E, off_the_windows, u
 from .small import every_sparse_type
-from .sparse import SmallMatrix, both_ways, check_nan_is_carried, check_product
+from .sparse import SmallMatrix, both_batches, both_ways, check_nan_is_carried, check_product
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -51,14 +51,14 @@ def shapes(transpose, **_):
 
 
 @both_ways
+@both_batches
 @large(shapes, real=("x", "y"), extra=True)
-def test_past_2_32_threads(big, transpose):
+def test_past_2_32_threads(big, transpose, per_thread):
     row = big.input("row", band_row, off_the_windows)
     col = big.input("col", band_col, off_the_windows)
     val, x, y = big.input("val", u), band_x(big), big.output("y")
-    with big.running(BAND_SPOTS, band_owners) as launches:
-        spmv_coo(
-            big.device, val.array, row.array, col.array, x.array, y, alpha=2, transpose=transpose
-        )
+    options = {"alpha": 2, "transpose": transpose, "per_thread": per_thread}
+    with big.running(BAND_SPOTS, partial(band_owners, per_thread=per_thread)) as launches:
+        spmv_coo(big.device, val.array, row.array, col.array, x.array, y, **options)
     check_band_product(big, y, val, x, transpose)
-    assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 256)
+    assert_thread_each(big.device, launches[-1], E, per_thread, block=1024 if transpose else 256)

@@ -8,10 +8,18 @@ import pytest
 from gpulimits_kernels import spmv_ell
 
 from .large import large
-from .launches import assert_thread_each
+from .launches import assert_thread_each, thread_each
 from .patterns import E, off_the_windows, swapped_pairs, u
 from .small import every_sparse_type
-from .sparse import COLUMNS, ROWS, SmallMatrix, both_ways, check_nan_is_carried, check_product
+from .sparse import (
+    COLUMNS,
+    ROWS,
+    SmallMatrix,
+    both_batches,
+    both_ways,
+    check_nan_is_carried,
+    check_product,
+)
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -47,12 +55,14 @@ def shapes(**_):
 
 
 @both_ways
+@both_batches
 @large(shapes, extra=True)
-def test_past_2_32_threads(big, transpose):
+def test_past_2_32_threads(big, transpose, per_thread):
     val, col = big.input("val", u), big.input("col", swapped_pairs(E), off_the_windows)
     x, y = big.input("x", lambda j: 1 + j % 1021), big.output("y")  # Every product is exact.
-    with big.running() as launches:
-        spmv_ell(big.device, val.array, col.array, x.array, y, alpha=2, transpose=transpose)
+    options = {"alpha": 2, "transpose": transpose, "per_thread": per_thread}
+    with big.running(owners=partial(thread_each, per_thread=per_thread)) as launches:
+        spmv_ell(big.device, val.array, col.array, x.array, y, **options)
     # Row col(j) has its one entry in column j.
     big.check(y, lambda j: 2 * val.at(col.at(j) if transpose else j) * x.at(col.at(j)))
-    assert_thread_each(big.device, launches[-1], E, block=1024 if transpose else 512)
+    assert_thread_each(big.device, launches[-1], E, per_thread, block=1024 if transpose else 512)

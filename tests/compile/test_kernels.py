@@ -1,8 +1,11 @@
 import re
 
+import numpy as np
 import pytest
 
 from gpulimits_kernels._launch import source
+from pytest_gpulimits.arrays import tally_kernel
+from pytest_gpulimits.arrays.tracing import trace
 
 from ..real_hip.toolkits import needs_toolkits
 from .compilers import AMD_ARCHS, NVIDIA_ARCHS, compile_for
@@ -19,6 +22,15 @@ def test_every_variant_compiles_without_a_warning(operator, arch):
     assert (compiler.returncode, compiler.stdout.strip()) == (0, ""), compiler.stdout
 
 
+@pytest.mark.parametrize("arch", [AMD_ARCHS[0], NVIDIA_ARCHS[0]])
+@pytest.mark.parametrize(("actual", "wanted"), [("float16", "bfloat16"), ("uint8", "int64")])
+def test_the_comparing_kernel_compiles_without_a_warning(actual, wanted, arch):
+    formula = trace(lambda i: np.exp((i % 7 // 2).astype("float32") * 0.5), is_torch=False)
+    expected = f"const i64 i = start + k; {formula}" if actual == "uint8" else "return wanted[k];"
+    compiler = compile_for(arch, tally_kernel.source(actual, wanted, False, expected), ["tally"])
+    assert (compiler.returncode, compiler.stdout.strip()) == (0, ""), compiler.stdout
+
+
 @pytest.mark.parametrize(
     ("statement", "fails_on", "passes_on", "complaint"),
     [
@@ -30,7 +42,7 @@ def test_every_variant_compiles_without_a_warning(operator, arch):
 )
 def test_one_vendors_code_in_a_kernel_fails_on_the_other(statement, fails_on, passes_on, complaint):
     before, brace, body = source("scale").rpartition("T* y) {")
-    text, names = f"{before}{brace} {statement}{body}", ["scale<Strided, float>"]
+    text, names = f"{before}{brace} {statement}{body}", ["scale<Strided, 4, float>"]
     assert compile_for(passes_on, text, names).returncode == 0
     refused = compile_for(fails_on, text, names)
     assert refused.returncode == 1

@@ -24,7 +24,7 @@ def test_every_wrapper_is_called():
 @pytest.mark.parametrize("operator", SOURCES)
 def test_every_kernel_is_asked_for_with_every_walk(operator):
     text = source(operator)
-    functions = re.findall(r"__global__\s+void\s+(\w+)", text)
+    functions = re.findall(r"__global__\s+void\s+(?:__launch_bounds__\S+\s+)?(\w+)", text)
     assert len(functions) == text.count("__global__") > 0
     asked = {re.match(r"(\w+)<([^,]+)(?:,|>$)", name).groups() for name in variants()[text]}
     assert asked == set(product(functions, WALKS))
@@ -37,7 +37,8 @@ def test_every_kernel_is_asked_for_with_every_walk(operator):
         ("softmax", "softmax_forward<Straight<i64>, ThreadPerRow, float>"),
         ("permute_1d", "permute_data<Straight<i64>, double, int, long long>"),
         ("permute_1d", "permute_data<Straight<unsigned>, long long, long long, int>"),
-        ("spmv_ell", "spmv_ell_transposed<Strided, double, long long>"),
+        ("spmv_ell", "spmv_ell_transposed<Strided, 8, double, long long>"),
+        ("softmax", "softmax_backward<Straight<i64>, WritePieces, __half>"),
     ],
 )
 def test_the_rare_variants_are_found(operator, name):

@@ -12,8 +12,10 @@ from typing import get_args
 import numpy as np
 
 import gpulimits_kernels as kernels
+from gpulimits_kernels._checks import PER_THREAD
 from gpulimits_kernels._launch import _DTYPE2C
 from gpulimits_kernels.softmax import Algorithm, Layout, Mode
+from gpulimits_suites.sparse import TUNED
 
 SOURCES = {
     path.stem: path.read_text(encoding="utf-8")
@@ -57,13 +59,16 @@ def calls(value, index):
     def call(wrapper, *args, **options):
         return wrapper, args, options
 
-    yield call(kernels.axpby, v(2), i(2), v(2), alpha=2, beta=2)
-    yield call(kernels.rot, v(2), i(2), v(2), c=1, s=1)
-    yield call(kernels.scatter, v(2), i(2), v(2))
-    for transpose in False, True:
-        yield call(kernels.spmv_coo, v(2), i(2), i(2), v(2), v(2), transpose=transpose)
-        yield call(kernels.spmv_coo_aos, v(2), i((2, 2)), v(2), v(2), transpose=transpose)
-        yield call(kernels.spmv_ell, v((2, 2)), i((2, 2)), v(2), v(2), transpose=transpose)
+    # The other batch sizes go with the widest types alone, which need the most registers.
+    for each in PER_THREAD if (value, index) == ("float64", "int64") else [TUNED]:
+        sparse = partial(call, per_thread=each)
+        yield sparse(kernels.axpby, v(2), i(2), v(2), alpha=2, beta=2)
+        yield sparse(kernels.rot, v(2), i(2), v(2), c=1, s=1)
+        yield sparse(kernels.scatter, v(2), i(2), v(2))
+        for transpose in False, True:
+            yield sparse(kernels.spmv_coo, v(2), i(2), i(2), v(2), v(2), transpose=transpose)
+            yield sparse(kernels.spmv_coo_aos, v(2), i((2, 2)), v(2), v(2), transpose=transpose)
+            yield sparse(kernels.spmv_ell, v((2, 2)), i((2, 2)), v(2), v(2), transpose=transpose)
 
     flags = np.ones(32, bool)
     yield call(kernels.ballot_groups, flags, v(32), flags, v((32, len(kernels.COLLECTIVES))))
@@ -81,8 +86,10 @@ def calls(value, index):
         lengths = np.full(2, 2**30, index)
         yield call(kernels.permute_1d, i(2), lengths, _unbacked(2**31, value), i(2), v(2))
 
-    images = v((2, 2, 2, 2))
-    for algorithm, mode, layout in product(*map(get_args, (Algorithm, Mode, Layout))):
+    sizes = v((2, 2, 2, 2)), v((1, 2, 256, 256))
+    for images, algorithm, mode, layout in product(
+        sizes, *map(get_args, (Algorithm, Mode, Layout))
+    ):
         options = {"algorithm": algorithm, "mode": mode, "layout": layout}
         yield call(kernels.softmax_forward, images, images, **options)
         yield call(kernels.softmax_backward, images, images, images, **options)

@@ -1,10 +1,13 @@
 """The wrappers refuse bad input before they launch, and launch nothing for empty input."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import gpulimits_kernels as kernels
-from pytest_gpulimits import Device
+from gpulimits_suites.sparse import TUNED
+from pytest_gpulimits import Device, assert_close
 from pytest_gpulimits.hardware.machine import Machine
 from pytest_gpulimits.hardware.profiles import profile
 
@@ -125,6 +128,38 @@ def test_transposed_ell_needs_an_x_for_each_row(device):
 @pytest.mark.parametrize("base", [-1, 2, "0", None])
 def test_the_base_is_0_or_1(device, operator, base):
     assert_refused(device, operator, {"base": base}, ValueError, "^base is .*; give 0 or 1")
+
+
+@pytest.mark.parametrize("operator", VECTORS + PRODUCTS)
+@pytest.mark.parametrize("count", [0, 3, "4", None])
+def test_a_thread_takes_1_2_4_or_8_items(device, operator, count):
+    message = "^per_thread is .*; give 1 or 2 or 4 or 8"
+    assert_refused(device, operator, {"per_thread": count}, ValueError, message)
+
+
+@pytest.mark.parametrize("operator", VECTORS + PRODUCTS)
+def test_the_count_changes_the_grid_and_no_result(device, operator):
+    def run(**options):
+        given = arguments(operator, n=9001)
+        given["val"] += np.arange(9001) % 7
+        return launches_of(device, operator, given | options), given["y"].tolist()
+
+    (single, y), (most, same_y) = run(per_thread=1), run(per_thread=8)
+    assert y == same_y
+    assert [-(-launch.grid[0] // 8) for launch in single] == [launch.grid[0] for launch in most]
+    assert run() == run(per_thread=TUNED), "the suites' tuned cases do not run the default"
+
+
+@pytest.mark.parametrize("algorithm", ["ACCURATE", "LOG"])
+def test_a_row_of_more_pieces_than_a_block_has_threads(device, monkeypatch, algorithm):
+    """The last pieces are empty, and the maximum rises by more than exp could hold."""
+    monkeypatch.setattr(sys.modules["gpulimits_kernels.softmax"], "_LEAST_PIECE", 1000)
+    x = np.linspace(-300, 300, 300_000, dtype=np.float32).reshape(1, 3, 100, 1000)
+    x[0, 0, :5] = -np.inf
+    given = {"x": x, "y": np.full_like(x, np.nan), "mode": "INSTANCE", "algorithm": algorithm}
+    assert [each.grid[0] for each in launches_of(device, "softmax_forward", given)] == [300, 300]
+    log = x.astype(float) - 300 - np.log(np.exp(x.astype(float) - 300).sum())
+    assert_close(given["y"], log if algorithm == "LOG" else np.exp(log), atol=1e-30)
 
 
 @pytest.mark.parametrize("operator", VECTORS)

@@ -20,15 +20,15 @@ POISON = "NaN or poison in"
 REFUSED = "LaunchLimitError: .* threads are past ROCm's limit"
 
 OFFSET = """\
-  const Index first = row / inner * length * inner + row % inner;
-  for (Index c = Team::rank(); c < length; c += Team::size()) body(first + c * inner);"""
+    const Index start = row / inner * length * inner + row % inner;
+    const auto offset = [&](Index c) { return start + c * inner; };"""
 
 
 def softmax_offset(index, case, reason, unseen_by):
     narrow = OFFSET.replace("Index", index).replace("c * inner", f"c * {index}(inner)")
     forward = "test_softmax.py::test_forward_large_numel[twin-{}-ACCURATE-NCHW]"
     return Mutant(
-        "softmax.cu",
+        "softmax_rows.cuh",
         OFFSET,
         narrow,
         forward.format(case),
@@ -38,11 +38,11 @@ def softmax_offset(index, case, reason, unseen_by):
     )
 
 
-def softmax_reads(out, direction):
+def softmax_reads(out, value, direction):
     return Mutant(
         "softmax.cu",
-        f"blend({out}[i], alpha * value, beta);",
-        f"{out}[i] = alpha * value + beta * float({out}[i]);",
+        f"blend({out}[i], alpha * {value}, beta);",
+        f"{out}[i] = alpha * {value} + beta * float({out}[i]);",
         f"test_softmax.py::test_beta_zero_never_reads_the_output[straight-CHANNEL-LOG-{direction}]",
         POISON,
     )
@@ -61,8 +61,10 @@ def unclamped(operator, case, file=None):
     )
 
 
-PAST = "test_past_2_32_threads[twin]"
+PAST = "test_past_2_32_threads[twin-single]"
 PLAIN, TRANSPOSED = (PAST.replace("]", f"-{way}]") for way in ("plain", "transposed"))
+NARROW_TILE = "batch.cuh", "const Index tile", "const unsigned tile"
+WRONG_TO_THE_END = r"last at flat index 4,294,967,807 .* 511 past 2\^32"
 STRIDE_LOOP = "for (Index i = first; i < n; i += step) body(i);"
 
 MUTANTS = {
@@ -70,12 +72,12 @@ MUTANTS = {
     "softmax-unsigned-offset": softmax_offset(
         "unsigned", 5, r"exactly 2\^32|index 0 ", unseen_by=3
     ),
-    "softmax-forward-reads-output": softmax_reads("y", "forward"),
-    "softmax-backward-reads-output": softmax_reads("dx", "backward"),
+    "softmax-forward-reads-output": softmax_reads("y", "value", "forward"),
+    "softmax-backward-reads-output": softmax_reads("dx", "value[s]", "backward"),
     "ell-reads-output": Mutant(
         "spmv_ell.cu",
-        "blend(y[row], alpha * sum, beta);",
-        "y[row] = alpha * sum + beta * y[row];",
+        "blend(y[row], alpha * sum[s], beta);",
+        "y[row] = alpha * sum[s] + beta * y[row];",
         "test_spmv_ell.py::test_beta_zero_never_reads_the_output[straight-plain]",
         POISON,
     ),
@@ -84,18 +86,24 @@ MUTANTS = {
     "coo-aos-reads-output": scale_reads("spmv_coo_aos", "straight-plain"),
     "axpby-reads-output": scale_reads("axpby", "straight"),
     "scale-unsigned-product": Mutant(
-        "scale.cu",
-        "each_thread<Walk>(size,",
-        "Walk::over(blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x, size,",
-        f"test_axpby.py::{PAST}",
-        r"last at flat index 4,294,967,807 .* 511 past 2\^32",
-        "sm_90",
+        *NARROW_TILE, f"test_axpby.py::{PAST}", WRONG_TO_THE_END, "sm_90"
+    ),
+    # Its launch is legal on ROCm too, so that no clamp hides the product.
+    "tuned-unsigned-product": Mutant(
+        *NARROW_TILE, f"test_axpby.py::{PAST.replace('single', 'tuned')}", WRONG_TO_THE_END
+    ),
+    "batch-drops-its-tail": Mutant(
+        "batch.cuh",
+        "i < n; i += step) body(Batch<1, Index>",
+        "i < n; i = n) body(Batch<1, Index>",
+        "test_scatter.py::test_matches_reference[straight-float32-int32-0]",
+        POISON,
     ),
     "rot-signed-counter": Mutant(
         "common.cuh",
         STRIDE_LOOP,
         "for (int i = first; i < int(n); i += int(step)) body(i);",
-        "test_rot.py::test_stride_counter_passes_2_31[twin]",
+        "test_rot.py::test_stride_counter_passes_2_31[twin-tuned]",
         CRASH,
     ),
     "scale-unclamped": unclamped("axpby", PAST, file="scale"),

@@ -1,0 +1,102 @@
+// How threads share the rows of a softmax, which have `length` elements that lie `inner` apart.
+
+#include "batch.cuh"
+#include "reduce.cuh"
+
+constexpr int kEach = 8;
+
+// The sum of exp(x - shift) over some of a row; backward, a plain sum with a shift of 0.
+struct Total {
+  double sum;  // A float stops growing after 2^24 terms.
+  float shift;
+
+  __device__ void raise_shift(float to) {
+    if (to > shift) sum *= exp(double(shift) - to), shift = to;
+  }
+  __device__ void add(Total other) {
+    raise_shift(other.shift);
+    other.raise_shift(shift);
+    sum += other.sum;
+  }
+  __device__ Total of_block() {
+    raise_shift(block_max(shift));
+    return {block_sum(sum), shift};
+  }
+};
+
+// A thread's share of a row: every `step`th element, from `first` up to `stop`.
+template <class Index> struct Share {
+  Index row, length, inner, first, step, stop;
+
+  // Calls `body` with each batch, as a function that visits its offsets.
+  template <class Body> __device__ void batches(Body body) const {
+    // With images of 1024^3 elements, these pass 2^31 in the third and 2^32 in the fifth.
+    const Index start = row / inner * length * inner + row % inner;
+    const auto offset = [&](Index c) { return start + c * inner; };
+    for (Index at = first; at < stop; at += kEach * step)
+      as_batches<kEach>(at, step, stop, [&](auto each) {
+        body([&](auto visit) { each([&](int s, Index c) { visit(s, offset(c)); }); });
+      });
+  }
+};
+
+// Who takes a row. Each of these runs `op` on its part of the rows.
+
+// Where a row's elements lie apart, neighbouring threads take neighbouring rows.
+struct ThreadPerRow {
+  template <class Walk, class Op>
+  static __device__ void run(Op op, i64 rows, i64 length, i64 inner, i64, Total*) {
+    using Index = typename Walk::Index;
+    each_thread<Walk>(rows, [&](Index row) {
+      const Share<Index> share = {row, Index(length), Index(inner), 0, 1, Index(length)};
+      op.write(share, op.total(share));
+    });
+  }
+};
+
+// Contiguous rows are cut into pieces, one to a block. `body` gets each one's number and share.
+template <class Walk, class Body>
+__device__ void each_piece(i64 rows, i64 length, i64 pieces, Body body) {
+  using Index = typename Walk::Index;
+  // Pieces start at multiples of 1024, so that their loads stay aligned with the row's.
+  const Index size = ((length - 1) / pieces / 1024 + 1) * 1024;
+  Walk::over(blockIdx.x, gridDim.x, rows * pieces, [&](Index piece) {
+    const Index row = piece / Index(pieces);
+    const i64 first = i64(piece % Index(pieces)) * size;
+    const i64 stop = first + size < length ? first + size : length;
+    const Index start = first < stop ? first : stop;
+    body(piece, Share<Index>{row, Index(length), 1, start + threadIdx.x, blockDim.x, Index(stop)});
+  });
+}
+
+// A short row is one piece.
+struct BlockPerRow {
+  template <class Walk, class Op>
+  static __device__ void run(Op op, i64 rows, i64 length, i64, i64, Total*) {
+    each_piece<Walk>(rows, length, 1,
+                     [&](auto, auto share) { op.write(share, op.total(share).of_block()); });
+  }
+};
+
+// A long row would leave the GPU to a few blocks, so it takes two launches: this one, and the next.
+struct TotalPieces {
+  template <class Walk, class Op>
+  static __device__ void run(Op op, i64 rows, i64 length, i64, i64 pieces, Total* totals) {
+    each_piece<Walk>(rows, length, pieces, [&](auto piece, auto share) {
+      const Total total = op.total(share).of_block();
+      if (threadIdx.x == 0) totals[piece] = total;
+    });
+  }
+};
+
+struct WritePieces {
+  template <class Walk, class Op>
+  static __device__ void run(Op op, i64 rows, i64 length, i64, i64 pieces, Total* totals) {
+    each_piece<Walk>(rows, length, pieces, [&](auto, auto share) {
+      Total total = {0, kLowestFloat};
+      for (i64 p = threadIdx.x; p < pieces; p += blockDim.x)
+        total.add(totals[share.row * pieces + p]);
+      op.write(share, total.of_block());
+    });
+  }
+};
