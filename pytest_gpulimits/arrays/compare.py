@@ -1,26 +1,32 @@
-"""Compare a large array where it lives, a chunk at a time."""
+"""Compare a large array where it lives, with no second one."""
 
 import itertools
 import math
 import numbers
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..exceptions import ArgumentTypeError, InputError, is_explained
+from . import tally_kernel
+from .chunks import Where, chunks, window_chunks
 from .hollow import Hollow
-from .libraries import Array, Library, NumpyLike, dtype_name, library_of
+from .libraries import Array, Library, NumpyLike, dtype_name, is_torch, library_of
 from .mismatch import Mismatch
-from .poison import POISON_BYTE, integer_poison
+from .tally import Rule, tally
+from .tracing import trace
 
 __tracebackhide__ = is_explained
 
 # A chunk's float64 temporaries then take 32 MiB each on a GPU, and stay in the cache on the host.
 _DEVICE_CHUNK = 2**22
 _HOST_CHUNK = 2**15
+
+# Each traced function is compiled on its own, which takes about 0.1 s.
+_TRACING_PAYS_ABOVE = 2**24
 
 # About one unit in the last place for the short types; room for a short sum in the long ones.
 _DTYPE2RTOL = {
@@ -32,8 +38,6 @@ _DTYPE2RTOL = {
     "complex64": 1e-5,
     "complex128": 1e-12,
 }
-
-Where = tuple[int | slice, ...]
 
 
 def assert_close(
@@ -68,17 +72,9 @@ def assert_close(
             raise AssertionError(f"the shape is {shape}, expected {tuple(expected.shape)}")
 
     mismatch = Mismatch(shape, dtype_name(actual.dtype), actual.dtype.itemsize, rtol, atol)
-    actual = _bools_as_bytes(library, actual)
-    limit = _HOST_CHUNK if library.on_host else _DEVICE_CHUNK
-    if windows is None:
-        chunks = _chunks(shape, limit)
-    else:
+    if windows is not None:
         mismatch.in_windows = sum(window.stop - window.start for window in windows)
-        chunks = itertools.chain.from_iterable(_window_chunks(shape, w, limit) for w in windows)
-    for where, start in chunks:
-        got = library.adopt(actual[where]).reshape(-1)
-        wanted = _expected_chunk(library, expected, where, start, len(got))
-        _compare(library, got, wanted, start, mismatch)
+    _compare(library, _bools_as_bytes(library, actual), expected, windows, mismatch)
     if mismatch.count:
         raise AssertionError(str(mismatch))
 
@@ -89,42 +85,71 @@ def tolerance(name: str, value: object) -> float:
     return float(value)
 
 
-def _chunks(shape: tuple[int, ...], limit: int) -> Iterator[tuple[Where, int]]:
-    """Slices of at most `limit` elements in flat order, each with its first flat index.
+def _compare(
+    library: Library,
+    actual: Array,
+    expected: Any,
+    windows: Sequence[slice] | None,
+    mismatch: Mismatch,
+) -> None:
+    shape, size = mismatch.shape, math.prod(mismatch.shape)
+    rule = Rule(mismatch.rtol, mismatch.atol, mismatch.dtype == "bool")
+    checked = mismatch.in_windows or size
+    by_kernel = checked > library.kernel_pays_above
+    limit = _HOST_CHUNK if library.on_host else _DEVICE_CHUNK
+    if by_kernel and tally_kernel.can_read(library, actual):
+        if callable(expected):
+            if checked > _TRACING_PAYS_ABOVE:
+                windows = _suspects(library, actual, expected, windows, rule)
+        elif _needs_no_chunks(library, actual, expected, rule):
+            limit = size
+    if windows is None:
+        parts = chunks(shape, limit)
+    else:
+        parts = itertools.chain.from_iterable(window_chunks(shape, w, limit) for w in windows)
+    for where, start in parts:
+        got = library.adopt(actual[where]).reshape(-1)
+        wanted = _expected_chunk(library, expected, where, start, len(got))
+        found = tally_kernel.against_array(library, got, wanted, rule) if by_kernel else None
+        if found is None:
+            found = tally(library, got, wanted, rule)
+        if found.wrong:
+            mismatch.add(
+                count=found.wrong,
+                poisoned=found.poisoned,
+                first=start + found.first,
+                last=start + found.last,
+                got=got[found.first].item(),
+                wanted=(wanted[found.first] if wanted.shape else wanted).item(),
+            )
 
-    Slicing before flattening keeps a transposed or strided array from being copied whole.
-    """
-    if math.prod(shape) == 0:
-        return
-    if not shape:
-        yield (), 0
-        return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
-    inner = math.prod(shape[axis + 1 :])
-    step = limit // inner
-    for count, outer in enumerate(itertools.product(*map(range, shape[:axis]))):
-        for first in range(0, shape[axis], step):
-            yield (*outer, slice(first, first + step)), (count * shape[axis] + first) * inner
+
+def _needs_no_chunks(library: Library, actual: Array, expected: Array, rule: Rule) -> bool:
+    """Whether the kernel can take both arrays whole, as a trial on one value shows."""
+    if not expected.shape:
+        expected = library.adopt(expected)
+    elif tally_kernel.can_read(library, expected):
+        expected = expected.reshape(-1)[:1]
+    else:
+        return False
+    return tally_kernel.against_array(library, actual.reshape(-1)[:1], expected, rule) is not None
 
 
-def _window_chunks(
-    shape: tuple[int, ...], window: slice, limit: int
-) -> Iterator[tuple[Where, int]]:
-    """As `_chunks`, for a range of flat indices: the largest slice that fits, again and again."""
-    start = window.start
-    while start < window.stop:
-        room, size = min(limit, window.stop - start), 1
-        where: Where = ()
-        for axis, extent in enumerate(shape):
-            inner = math.prod(shape[axis + 1 :])
-            at = start // inner % extent
-            if inner <= room and start % inner == 0:
-                count = min(room // inner, extent - at)
-                where, size = (*where, slice(at, at + count)), count * inner
-                break
-            where = (*where, at)
-        yield where, start
-        start += size
+def _suspects(
+    library: Library, actual: Array, function: Any, windows: Sequence[slice] | None, rule: Rule
+) -> Sequence[slice] | None:
+    """The windows, narrowed to where the traced function finds fault. There the real one judges."""
+    formula = trace(function, is_torch(actual, "Tensor"))
+    if formula is None:
+        return windows
+    flat, narrowed = actual.reshape(-1), []
+    for window in windows or [slice(0, len(flat))]:
+        found = tally_kernel.against_formula(library, flat[window], formula, window.start, rule)
+        if found is None:
+            return windows
+        if found.wrong:
+            narrowed.append(slice(window.start + found.first, window.start + found.last + 1))
+    return narrowed
 
 
 def _check_covers(expected: Hollow, windows: Sequence[slice] | None) -> None:
@@ -166,38 +191,3 @@ def _expected_chunk(library: Library, expected: Any, where: Where, start: int, s
             "it must give one value for each"
         )
     return library.adopt(values)
-
-
-def _compare(library: Library, got: Array, wanted: Array, start: int, mismatch: Mismatch) -> None:
-    kinds = library.kind(got.dtype) + library.kind(wanted.dtype)
-    poison = None if kinds[0] in "fc" else integer_poison(library, got.dtype)
-    wide = "complex128" if "c" in kinds else "float64"
-    with np.errstate(all="ignore"):
-        a, b = library.cast(got, wide), library.cast(wanted, wide)
-        error = abs(a - b)
-        if set(kinds) <= set("iu"):
-            # float64 cannot tell large integers apart, and int64 wraps between distant ones.
-            exact = library.cast(got, "int64") - library.cast(wanted, "int64")
-            distant = error >= 2.0**62
-            error = error * distant + abs(library.cast(exact, "float64")) * ~distant
-            right = error == 0
-        else:
-            right = a == b
-        if mismatch.rtol or mismatch.atol:
-            near = (error <= mismatch.atol + mismatch.rtol * abs(b)) & (error < math.inf)
-            right |= near if poison is None else near & (a != float(poison))
-    if mismatch.dtype == "bool":
-        right &= a != float(POISON_BYTE)  # Even if `expected` is unwritten too.
-    if bool(right.all()):
-        return
-    wrong = library.indices(0, len(got))[~right]
-    unwritten = ~right & ((a != a) if poison is None else (a == float(poison)))
-    first = int(wrong[0])
-    mismatch.add(
-        count=len(wrong),
-        poisoned=int(unwritten.sum()),
-        first=start + first,
-        last=start + int(wrong[-1]),
-        got=got[first].item(),
-        wanted=(wanted[first] if wanted.shape else wanted).item(),
-    )

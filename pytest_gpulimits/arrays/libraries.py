@@ -1,13 +1,19 @@
 """The little that differs between NumPy, CuPy and torch, for our purposes."""
 
+import math
 import sys
+from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..hardware.records import Dim3
+
 Array = Any  # A NumPy or CuPy array, or a torch tensor: they share no type.
+Kernel = Callable[[Dim3, Dim3, tuple[Array, ...]], None]
 
 
 class Memory(Protocol):
@@ -26,6 +32,7 @@ class _Bytes:
 
 class Library(Protocol):
     on_host: bool
+    kernel_pays_above: float  # The elements that are worth compiling a kernel for.
 
     def kind(self, dtype: Any) -> str:
         """As numpy.dtype.kind."""
@@ -54,6 +61,12 @@ class Library(Protocol):
 
     def release_cached_memory(self) -> None: ...
 
+    def is_dense(self, array: Array) -> bool:
+        """Whether a kernel of ours finds the array's values at its address, in flat order."""
+
+    def kernel(self, source: str, name: str) -> Kernel | None:
+        """Compiled for the current GPU, to run on the current stream. None if it cannot be."""
+
 
 class NumpyLike:
     """NumPy or CuPy."""
@@ -61,6 +74,8 @@ class NumpyLike:
     def __init__(self, xp: ModuleType) -> None:
         self._xp = xp
         self.on_host = xp is np
+        # CuPy has to compile its own operations too, and keeps all of them on disk.
+        self.kernel_pays_above = math.inf if self.on_host else 0
 
     def kind(self, dtype: Any) -> str:
         return "f" if np.dtype(dtype).name == "bfloat16" else np.dtype(dtype).kind
@@ -106,12 +121,22 @@ class NumpyLike:
         if not self.on_host:
             self._xp.get_default_memory_pool().free_all_blocks()
 
+    def is_dense(self, array: Array) -> bool:
+        is_here = isinstance(array, self._xp.ndarray) and (
+            self.on_host or array.device.id == self.ordinal()
+        )
+        return bool(is_here and array.flags.c_contiguous)
+
+    def kernel(self, source: str, name: str) -> Kernel | None:
+        return None if self.on_host else _cupy_kernel(source, name)
+
 
 class Torch:
     def __init__(self, device: Any) -> None:
         self._torch = sys.modules["torch"]
         self._device = self._torch.device(device)
         self.on_host = self._device.type == "cpu"
+        self.kernel_pays_above = 2**26 if self._device.type == "cuda" else math.inf
 
     def kind(self, dtype: Any) -> str:
         if dtype.is_floating_point or dtype.is_complex:
@@ -158,6 +183,34 @@ class Torch:
     def release_cached_memory(self) -> None:
         if not self.on_host:
             self._torch.cuda.empty_cache()
+
+    def is_dense(self, array: Array) -> bool:
+        return bool(
+            type(array) in (self._torch.Tensor, self._torch.nn.Parameter)
+            and array.is_cuda
+            and array.device.index == self.ordinal()
+            and array.layout is self._torch.strided
+            and array.is_contiguous()
+            and not array.is_neg()
+        )
+
+    def kernel(self, source: str, name: str) -> Kernel | None:
+        return _torch_kernel(source, name, self.ordinal())
+
+
+@cache
+def _cupy_kernel(source: str, name: str) -> Kernel:
+    kernel: Kernel = sys.modules["cupy"].RawKernel(source, name, options=("--std=c++17",))
+    return kernel
+
+
+@cache
+def _torch_kernel(source: str, name: str, ordinal: int) -> Kernel | None:
+    try:
+        kernel: Kernel = sys.modules["torch"].cuda._compile_kernel(source, name)
+    except Exception:  # It is private, new in torch 2.8, and wants a toolkit installed.
+        return None
+    return kernel
 
 
 def is_torch(value: object, class_name: str) -> bool:

@@ -1,0 +1,47 @@
+"""The libraries that assert_close gives its kernel to. Without a GPU, the emulator runs it."""
+
+import numpy as np
+import pytest
+
+from pytest_gpulimits import Device, get_device
+from pytest_gpulimits.arrays.libraries import NumpyLike, Torch
+from pytest_gpulimits.hardware.machine import Machine
+from pytest_gpulimits.hardware.profiles import profile
+
+EMULATOR = Device(Machine(profile("gfx942")))
+
+
+class EmulatedNumpy(NumpyLike):
+    def kernel(self, source, name):
+        return EMULATOR.kernel(source, name)
+
+
+class EmulatedTorch(Torch):
+    kernel = EmulatedNumpy.kernel
+
+    def is_dense(self, array):
+        return hasattr(array, "is_contiguous") and array.is_contiguous()
+
+
+every_library = pytest.mark.parametrize(
+    "kind",
+    [
+        "numpy",
+        "torch",
+        pytest.param("cupy on a GPU", marks=pytest.mark.needs_real_gpu),
+        pytest.param("torch on a GPU", marks=pytest.mark.needs_real_gpu),
+    ],
+)
+
+
+def library_and_module(kind):
+    if "torch" not in kind:
+        module = get_device().xp if "GPU" in kind else np
+        library = (NumpyLike if "GPU" in kind else EmulatedNumpy)(module)
+    else:
+        module = pytest.importorskip("torch")
+        if "GPU" in kind and not module.cuda.is_available():
+            pytest.skip("this torch has no GPU support")
+        library = Torch("cuda") if "GPU" in kind else EmulatedTorch("cpu")
+    library.kernel_pays_above = 0
+    return library, module
