@@ -4,29 +4,44 @@ import sys
 
 from pytest_gpulimits import get_device
 
-from . import audit, merging, overhead, recovery, sharing, variants
+from . import audit, bandwidth, comparing, libraries, merging, overhead, recovery, sharing, tiers
+from .table import HEAD
 
+# The parts of the table of targets. `targets` names them all.
+_NAME2ROWS = {
+    "bandwidth": bandwidth.rows,
+    "libraries": libraries.rows,
+    "comparing": comparing.rows,
+    "tiers": tiers.gpu_rows,
+    "emulator": tiers.emulator_rows,
+    "overhead": overhead.rows,
+}
 _NAME2TABLE = {
     "sharing": sharing.table,
-    "variants": variants.table,
     "recovery": recovery.table,
     "audit": audit.table,
     "merging": merging.table,
-    "overhead": overhead.table,
 }
-_WITHOUT_A_GPU = {"sharing", "merging", "overhead"}
+_WITHOUT_A_GPU = {"emulator", "overhead", "sharing", "merging"}
 
-names = sys.argv[1:] or list(_NAME2TABLE)
-if unknown := set(names) - set(_NAME2TABLE):
-    raise SystemExit(
-        f"there is no benchmark {min(unknown)!r}; name any of {', '.join(_NAME2TABLE)}"
-    )
+known = ["targets", *_NAME2ROWS, *_NAME2TABLE]
+names = set(sys.argv[1:] or known)
+if unknown := names - set(known):
+    raise SystemExit(f"there is no benchmark {min(unknown)!r}; name any of {', '.join(known)}")
+if "targets" in names:
+    names |= set(_NAME2ROWS)
 device = get_device()
-if device.emulated and set(names) - _WITHOUT_A_GPU:
+if device.emulated and names - _WITHOUT_A_GPU:
     raise SystemExit(
-        "the benchmarks time a GPU, and none was found; run them on one, with CuPy, "
+        "the benchmarks time a GPU, and none was found; run them on one, with CuPy and torch, "
         f"or name those that need none: {', '.join(sorted(_WITHOUT_A_GPU))}"
     )
 print(f"{device.name} ({device.arch}), {device.xp.__name__} {device.xp.__version__}")
-for name in names:
-    print(f"\n{_NAME2TABLE[name](device)}", flush=True)
+if names & set(_NAME2ROWS):
+    print(f"\n{HEAD}")
+for name, rows in _NAME2ROWS.items():
+    for row in rows(device) if name in names else ():
+        print(row, flush=True)
+for name, table in _NAME2TABLE.items():
+    if name in names:
+        print(f"\n{table(device)}", flush=True)

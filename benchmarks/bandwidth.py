@@ -1,0 +1,86 @@
+"""The streaming kernels beside a device copy, and their grid-stride variants beside them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from gpulimits_kernels import axpby, rot, scatter, spmv_ell
+from pytest_gpulimits import CapPolicy, Device
+
+from .inputs import copier, filled, release, uniform
+from .table import Row
+from .timing import device_times
+
+
+class Case(NamedTuple):
+    name: str
+    size: int
+    moved: int  # The bytes that must move for each element: every input read, every output written.
+    run: Callable[..., None]
+    copy: Callable[[], object]  # Of `size` float32.
+
+
+def cases(device: Device, size: int, index_dtype: str, width: int) -> Iterator[Case]:
+    """float32, with sorted indices. The scalars keep the values' size, round after round."""
+    val, y = uniform(device, width * size, 0), uniform(device, size, 1)
+    ind = filled(device, width * size, index_dtype, lambda k: (k % size + k // size) % size)
+    index, vector = ind.itemsize, (device, val[:size], ind[:size], y)
+    case = partial(Case, size=size, copy=copier(val[:size], y))
+    # axpby launches `scale` alone if it has no entries, and `axpyi` alone if beta is 1.
+    yield case(
+        "`scale`", moved=8, run=partial(axpby, device, val[:0], ind[:0], y, alpha=0, beta=-1)
+    )
+    yield case("`axpyi`", moved=12 + index, run=partial(axpby, *vector, alpha=0.01, beta=1))
+    yield case("`scatter`", moved=8 + index, run=partial(scatter, *vector))
+    yield case("`rot`", moved=16 + index, run=partial(rot, *vector, c=0.8, s=0.6))
+    matrix, x = (val.reshape(width, size), ind.reshape(width, size)), uniform(device, size, 2)
+    product = partial(spmv_ell, device, *matrix, x, y)
+    yield case(f"ELL SpMV of width {width}", moved=8 + width * (4 + index), run=product)
+
+
+def one_block_short(device: Device, run: Callable[[], None]) -> Callable[[], None]:
+    """What `OVERFLOW_ONLY` gives just past a limit: nearly every thread runs its loop once."""
+    with device.recording() as launches:
+        run()
+
+    def clamped() -> None:
+        with device.recording(max_blocks=launches[-1].grid[0] - 1):
+            run()
+
+    return clamped
+
+
+def rows(device: Device) -> Iterator[Row | str]:
+    strided = []
+    for label, size, index_dtype, width, gib in [
+        ("2^28", 2**28, "int32", 4, 13),
+        ("2^32 + 512", 2**32 + 512, "int64", 1, 83),
+    ]:
+        if (device.total_memory or 0) < gib * 2**30:
+            yield f"| The streaming kernels, {label} | | | not measured: needs {gib} GiB | |"
+            continue
+        for case in cases(device, size, index_dtype, width):
+            straight, stride = _measure(device, case, f"{case.name}, {label}")
+            strided.append(stride)
+            yield straight
+        del case
+        release(device)
+    yield from strided
+
+
+def _measure(device: Device, case: Case, what: str) -> tuple[Row, Row]:
+    rivals = {
+        "copy": case.copy,
+        "straight": case.run,
+        "short": one_block_short(device, case.run),
+        "always": partial(case.run, policy=CapPolicy.ALWAYS),
+    }
+    copy, straight, short, always = device_times(device, rivals).values()
+    share = case.moved / straight.median / (8 / copy.median)
+    bandwidth = f"{share:.0%}, {case.moved * case.size / straight.median / 1e12:.2f} TB/s"
+    costs = [each.median / straight.median - 1 for each in (short, always)]
+    cost = "{:+.1%}; `ALWAYS` {:+.1%}".format(*costs)
+    return (
+        Row(what, straight, f"copy: {copy}", bandwidth, "90% of its bandwidth", share >= 0.9),
+        Row(f"Grid-stride {what}", short, "straight-line", cost, "+3%", max(costs) <= 0.03),
+    )

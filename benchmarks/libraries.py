@@ -1,0 +1,74 @@
+"""Softmax beside torch's, and COO SpMV beside cuSPARSE's. Each pair must agree."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from gpulimits_kernels import softmax_forward, spmv_coo
+from pytest_gpulimits import Device, assert_close
+
+from .inputs import Array, filled, release, uniform
+from .table import Row
+from .timing import device_times
+
+
+def rows(device: Device) -> Iterator[Row]:
+    for measure in _softmax, _coo:
+        yield from measure(device)
+        release(device)
+
+
+def _softmax(device: Device) -> Iterator[Row]:
+    import torch
+
+    x = uniform(device, 2**31, 0).reshape(2, 1024, 1024, 1024)
+    y = device.xp.empty_like(x)
+    for mode, shape, target in ("CHANNEL", x.shape, 3), ("INSTANCE", (2, -1), 40):
+        rivals = {
+            "ours": partial(softmax_forward, device, x, y, mode=mode),
+            "torch": partial(torch.softmax, torch.from_dlpack(x).view(shape), 1),
+        }
+        ours, peer = device_times(device, rivals, rounds=9).values()
+        # torch sums in float32, which tells over 2^30 terms.
+        assert_close(y.reshape(shape), device.xp.from_dlpack(rivals["torch"]()), rtol=1e-2)
+        torch.cuda.empty_cache()
+        ratio = peer.median / ours.median
+        what = f"Softmax `{mode}`, (2, 1024, 1024, 1024)"
+        result = f"{ratio:.1f} times as fast"
+        yield Row(what, ours, f"torch: {peer}", result, f"{target} times", ratio >= target)
+
+
+def coo_matrices(device: Device) -> Iterator[tuple[str, Array, Array, Array]]:
+    """2^28 entries, 16 to a row, sorted: each matrix's name, values, rows and columns."""
+    nnz, size = 2**28, 2**24
+    val, row = uniform(device, nnz, 0), filled(device, nnz, "int32", lambda k: k // 16)
+    yield (
+        "banded",
+        val,
+        row,
+        filled(device, nnz, "int32", lambda k: (k // 16).clip(0, size - 16) + k % 16),
+    )
+    # A row has one column at random in each sixteenth of x.
+    at = device.xp.asarray(np.random.default_rng(0).integers(size // 16, size=size - 3))
+    scattered = filled(device, nnz, "int32", lambda k: k % 16 * (size // 16) + at[k % len(at)])
+    yield "random columns", val, row, scattered
+
+
+def _coo(device: Device) -> Iterator[Row]:
+    from cupyx import cusparse
+    from cupyx.scipy.sparse import coo_matrix
+
+    x, y, peers = (uniform(device, 2**24, seed) for seed in (1, 2, 3))
+    for name, val, row, col in coo_matrices(device):
+        matrix = coo_matrix((val, (row, col)), shape=(y.size, x.size))
+        matrix.has_canonical_format = True
+        rivals = {
+            "ours": partial(spmv_coo, device, val, row, col, x, y),
+            "cuSPARSE": partial(cusparse.spmv, matrix, x, peers),
+        }
+        ours, peer = device_times(device, rivals).values()
+        assert_close(y, peers)
+        ratio = peer.median / ours.median
+        what, result = f"COO SpMV, 2^28 entries, {name}", f"{ratio:.2f} times as fast"
+        yield Row(what, ours, f"cuSPARSE: {peer}", result, "as fast", ratio >= 1)
