@@ -1,6 +1,7 @@
 """The entry point: registers the options, markers, fixtures and hooks."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,6 @@ from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.gate import Gate
 from .hooks.recorder import Recorder
 from .hooks.relay.hook import Relay, child_key, environment_key
-from .hooks.rules import find_rules
 from .hooks.run import Run, run_key
 from .hooks.summary import Summary
 from .hooks.workers import Workers, spread
@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Those of every run. hooks/parts.py has the ones that only a GPU test brings in.
     name2plugin = {
         "recorder": is_first and Recorder(run.settings.report),
-        "rules": find_rules(config, run.settings.rules),
+        "rules": _find_rules(config, run.settings.rules),
         "summary": Summary(run),
         "relay": is_parent and Relay(run, config, mask),
         "workers": is_first and Workers(),
@@ -54,3 +54,12 @@ def pytest_configure(config: pytest.Config) -> None:
     for name, plugin in name2plugin.items():
         if plugin:
             config.pluginmanager.register(plugin, f"gpulimits-{name}")
+
+
+def _find_rules(config: pytest.Config, chosen: Path | None) -> object:
+    path = chosen or config.rootpath / "gpulimits.toml"
+    if chosen is None and not path.exists():
+        return None
+    from .hooks.rules import Rules
+
+    return Rules(path, config.rootpath)

@@ -1,7 +1,6 @@
 """Read gpulimits.toml: markers for tests that are named by pattern, and need not be edited."""
 
 import json
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 from ..exceptions import InputError, did_you_mean
 from .demands import ORIGIN, read_demands
 from .markers import GUARDS, TIERS
+from .patterns import Pattern
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,19 +31,6 @@ _MARKER2ARGUMENTS = {
     "xfail_hardware": (*_HARDWARE, "strict", "run"),
 }
 _ARGUMENTS = sorted({name for names in _MARKER2ARGUMENTS.values() for name in names})
-
-
-class Pattern:
-    """A test's id, or that of a directory, file, class or function above it. * and ? are wild."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        path, mark, rest = text.strip().partition("::")
-        text = re.sub(r"^(\./)+", "", path.replace("\\", "/")).rstrip("/") + mark + rest
-        text = "*" if text == "." else text
-        self.literal = re.split(r"[*?]", text)[0]
-        wild = re.escape(text).replace(r"\*", ".*").replace(r"\?", ".")
-        self.matches = re.compile(rf"{wild}($|/|::|\[)", re.DOTALL).match
 
 
 @dataclass(frozen=True)

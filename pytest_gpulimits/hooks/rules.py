@@ -2,76 +2,60 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from ..exceptions import InputError, advise
 from .items import rule_marks_key
 from .markers import GUARDS
+from .patterns import Index
+from .rule_file import read_rules
 
-if TYPE_CHECKING:
-    from .rule_file import FileRule, Pattern
-
-
-def find_rules(config: pytest.Config, chosen: Path | None) -> "Rules | None":
-    path = chosen or config.rootpath / "gpulimits.toml"
-    if chosen is None and not path.exists():
-        return None
-    from .rule_file import read_rules
-
-    name = (
-        os.path.relpath(path, config.rootpath)
-        if path.is_relative_to(config.rootpath)
-        else str(path)
-    )
-    try:
-        return Rules(path, read_rules(path, name))
-    except InputError as error:
-        raise pytest.UsageError(str(error)) from None
+_Marks = tuple[list[pytest.Mark], list[pytest.MarkDecorator]]  # The guards, and the tiers.
 
 
 class Rules:
-    def __init__(self, path: Path, rules: "list[FileRule]") -> None:
+    def __init__(self, path: Path, root: Path) -> None:
         self._path = path
+        name = os.path.relpath(path, root) if path.is_relative_to(root) else str(path)
+        try:
+            rules = read_rules(path, name)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
         # Nearest first, as markers are: so a later rule beats an earlier one.
         self._patterns = [(pattern, rule) for rule in reversed(rules) for pattern in rule.patterns]
-        self._file2patterns: dict[str, list[tuple[Pattern, FileRule]]] = {}
-        self._matched: set[Pattern] = set()
-
-    def _within(self, file: str) -> "list[tuple[Pattern, FileRule]]":
-        """The few patterns that could match in a file, so that no test is tried against all."""
-        if file not in self._file2patterns:
-            self._file2patterns[file] = [
-                (pattern, rule)
-                for pattern, rule in self._patterns
-                if file.startswith(pattern.literal) or pattern.literal.startswith(file)
-            ]
-        return self._file2patterns[file]
+        self._index = Index([pattern for pattern, _ in self._patterns])
+        self._unmatched = {pattern for pattern, _ in self._patterns}
+        self._found2marks: dict[tuple[int, ...], _Marks] = {}
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        nodeid, origin2marks = item.nodeid, {}
-        for pattern, rule in self._within(nodeid.partition("::")[0]):
-            if pattern.matches(nodeid):
-                self._matched.add(pattern)
-                origin2marks[rule.origin] = rule.marks
-        for marks in origin2marks.values():
-            guards = item.stash.setdefault(rule_marks_key, [])  # Any rule makes it a GPU test.
-            for mark in marks:
-                if mark.name in GUARDS:
-                    guards.append(mark)
-                else:
-                    item.add_marker(mark.name)
+        if found := self._index.find(item.nodeid):
+            if found not in self._found2marks:
+                self._found2marks[found] = self._marks(found)
+            # Any rule makes it a GPU test, even one with no guard.
+            item.stash[rule_marks_key], tiers = self._found2marks[found]
+            for tier in tiers:
+                item.add_marker(tier)
+
+    def _marks(self, found: tuple[int, ...]) -> _Marks:
+        matched = [self._patterns[number] for number in found]
+        self._unmatched.difference_update(pattern for pattern, _ in matched)
+        origin2marks = {rule.origin: rule.marks for _, rule in matched}
+        marks = [mark for marks in origin2marks.values() for mark in marks]
+        return (
+            [mark for mark in marks if mark.name in GUARDS],
+            [getattr(pytest.mark, mark.name) for mark in marks if mark.name not in GUARDS],
+        )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:  # Its tests may well exist.
-            self._matched.update(pattern for pattern, _ in self._within(report.nodeid))
+            self._unmatched = {p for p in self._unmatched if not p.may_match_within(report.nodeid)}
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
         if getattr(config, "workerinput", {}).get("workerid", "gw0") == "gw0" and _is_whole(config):
             for pattern, rule in reversed(self._patterns):
-                if pattern not in self._matched:
+                if pattern in self._unmatched:
                     advise(
                         f"{rule.origin}: {pattern.text!r} matches no test; "
                         "give ids as `pytest --collect-only -q` prints them",

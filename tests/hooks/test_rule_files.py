@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_gpulimits.hooks.rule_file import Pattern
+from pytest_gpulimits.hooks.patterns import Index, Pattern
 
 SAMPLE = (Path(__file__).parent / "samples/rules-v1.toml").read_text(encoding="utf-8")
 SOURCE = """
@@ -137,3 +137,28 @@ def test_a_tier_alone_makes_a_gpu_test(run, pytester):
     rules(pytester, 'tests = "*"\nnightly = true')
     run("def test_a(): pass", "--gpu-report=run.json")
     assert "test_it.py::test_a" in (pytester.path / "run.json").read_text()
+
+
+@given(
+    st.lists(st.text("ab1/:[]- *?", min_size=1, max_size=9), max_size=12),
+    st.lists(st.text("ab1/:[]- *", max_size=12), max_size=6),
+    st.data(),
+)
+def test_the_index_finds_just_what_matches(globs, nodeids, data):
+    for nodeid in nodeids:  # Few random patterns match, so make some that do.
+        start, stop = sorted(data.draw(st.integers(0, len(nodeid))) for _ in range(2))
+        globs += [f"*{nodeid[start:stop]}*", f"{nodeid[:start]}*{nodeid[stop:]}", nodeid[:stop]]
+        globs += [f"{nodeid[:start]}?{nodeid[start + 1 :]}"]
+    patterns = list(map(Pattern, globs))
+    index = Index(patterns)
+    for nodeid in nodeids * 2:
+        assert index.find(nodeid) == tuple(n for n, p in enumerate(patterns) if p.matches(nodeid))
+
+
+@pytest.mark.parametrize(
+    "glob", ["a/test_{0}.py::*", "*::test_op{0}", "*_op{0}[*half*", "*/test_{0}.py::*[8-*"]
+)
+def test_an_id_is_not_tried_against_a_thousand_patterns(glob):
+    patterns = [Pattern(glob.format(n)) for n in range(1000)]
+    assert Index(patterns).find("a/test_77.py::test_op77[8-half]") == (77,)
+    assert sum("matches" in vars(pattern) for pattern in patterns) == 1
