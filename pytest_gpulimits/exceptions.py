@@ -1,6 +1,5 @@
 """What the package raises and warns with."""
 
-import difflib
 import re
 import sys
 import warnings
@@ -77,6 +76,8 @@ is_explained = methodcaller("errisinstance", (GpuLimitsError, AssertionError))
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
+    import difflib  # Every run loads this module, and few misspell anything.
+
     folded2known = {name.lower(): name for name in known}
     matches = difflib.get_close_matches(word.lower(), folded2known, n=1, cutoff=cutoff)
     return folded2known[matches[0]] if matches else None

@@ -1,15 +1,13 @@
 """See every kernel launch in this process, whichever library makes it, through NVIDIA's CUPTI."""
 
 import ctypes
-import os
 import sys
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
-from pathlib import Path
 
 from ..exceptions import MissingToolError, UnsupportedError
 from . import cuda
-from .libraries import load_first
+from .libraries import in_toolkits, in_wheels, load_first
 from .process import has_context
 from .vendors import NVIDIA
 
@@ -40,12 +38,9 @@ def _candidates(driver_version: str | None) -> Iterator[str]:
     """torch's own copy first: it cannot import beside an older one of the same name."""
     major = (driver_version or "").partition(".")[0]
     names = sorted(_NAMES, key=lambda name: not name.endswith(major))
-    roots = [*filter(None, map(os.environ.get, NVIDIA.root_variables)), NVIDIA.default_root]
-    wheels = [Path(site, child) for site in sys.path for child in _WHEEL_DIRECTORIES]
-    toolkits = [Path(root, child) for root in roots for child in ("lib64", "extras/CUPTI/lib64")]
-    yield from (str(directory / name) for directory in wheels for name in names)
+    yield from in_wheels(_WHEEL_DIRECTORIES, names)
     yield from names
-    yield from (str(directory / name) for directory in toolkits for name in names)
+    yield from in_toolkits(NVIDIA, ("lib64", "extras/CUPTI/lib64"), names)
 
 
 class Watch:

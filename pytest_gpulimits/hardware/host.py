@@ -1,10 +1,13 @@
 """Host memory: what the system has left, and what this process's cgroups leave of that."""
 
 import ctypes
+import mmap
+import os
 import re
 import signal
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -16,36 +19,60 @@ _PR_SET_PDEATHSIG = 1
 class _Files(NamedTuple):
     limit: str
     usage: str
+    stat: str
     reclaimable: str  # A key of memory.stat: page cache that the kernel drops before it kills.
 
 
 _FILESYSTEM2FILES = {
-    "cgroup": _Files("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-    "cgroup2": _Files("memory.max", "memory.current", "inactive_file"),
+    "cgroup": _Files(
+        "memory.limit_in_bytes", "memory.usage_in_bytes", "memory.stat", "total_inactive_file"
+    ),
+    "cgroup2": _Files("memory.max", "memory.current", "memory.stat", "inactive_file"),
 }
 
 
+@cache
 def total_host_memory() -> int:
     return psutil.virtual_memory().total
 
 
 def usable_host_memory(proc: Path = Path("/proc/self")) -> int:
     """The bytes that this process could take if no other held any."""
-    limits = (_read(directory / files.limit) for directory, files in _cgroups(proc))
+    limits = (_read(group.limit) for group in _cgroups(proc))
     ceiling = min([total_host_memory(), *(int(limit) for limit in limits if limit.isdigit())])
-    own = psutil.Process().memory_info()
-    return max(0, ceiling - own.rss + getattr(own, "shared", 0))
+    return max(0, ceiling - _own_memory())
 
 
 def free_host_memory(proc: Path = Path("/proc/self")) -> int:
     """The bytes that this process could take now without swapping or being killed."""
-    rooms = (_room(directory, files) for directory, files in _cgroups(proc))
-    return min([psutil.virtual_memory().available, *(r for r in rooms if r is not None)])
+    free: int = psutil.virtual_memory().available
+    for group in _cgroups(proc):
+        limit = _read(group.limit)
+        # The kernel takes long over memory.stat, which can only add to the room.
+        if limit.isdigit() and (room := int(limit) - int(_read(group.usage) or 0)) < free:
+            droppable = re.search(rf"^{group.reclaimable} (\d+)", _read(group.stat), re.M)
+            room += int(droppable[1]) if droppable else 0
+            free = max(0, min(free, int(limit), room))
+    return free
 
 
-def _read(path: Path) -> str:
+def _own_memory() -> int:
+    """Resident, and not shared. psutil takes ten times as long over the same file."""
+    if pages := _read("/proc/self/statm").split():
+        return (int(pages[1]) - int(pages[2])) * mmap.PAGESIZE
+    return psutil.Process().memory_info().rss
+
+
+def _read(path: Path | str) -> str:
+    """Without a file object, which would cost more than the reading."""
     try:
-        return path.read_text(errors="replace").strip()
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return (
+                b"".join(iter(lambda: os.read(file, 2**14), b"")).decode(errors="replace").strip()
+            )
+        finally:
+            os.close(file)
     except OSError:
         return ""
 
@@ -55,7 +82,12 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-def _cgroups(proc: Path) -> Iterator[tuple[Path, _Files]]:
+@cache
+def _cgroups(proc: Path) -> tuple[_Files, ...]:
+    return tuple(group for group in _find_cgroups(proc) if _read(group.limit))
+
+
+def _find_cgroups(proc: Path) -> Iterator[_Files]:
     """This process's memory cgroups and their ancestors, each of which may set a limit."""
     filesystem2group = {}
     for line in _read(proc / "cgroup").splitlines():
@@ -71,17 +103,10 @@ def _cgroups(proc: Path) -> Iterator[tuple[Path, _Files]]:
         group = filesystem2group[filesystem]
         # A container may see its own cgroup mounted as the root, under the host's path for it.
         inside = group.relative_to(root) if group.is_relative_to(root) else PurePosixPath()
+        *names, reclaimable = _FILESYSTEM2FILES[filesystem]
         for level in (inside, *inside.parents):
-            yield Path(mount_point, level), _FILESYSTEM2FILES[filesystem]
-
-
-def _room(directory: Path, files: _Files) -> int | None:
-    limit = _read(directory / files.limit)
-    if not limit.isdigit():
-        return None
-    usage = int(_read(directory / files.usage) or 0)
-    droppable = re.search(rf"^{files.reclaimable} (\d+)", _read(directory / "memory.stat"), re.M)
-    return max(0, int(limit) - max(0, usage - (int(droppable[1]) if droppable else 0)))
+            limit, usage, stat = (str(Path(mount_point, level, name)) for name in names)
+            yield _Files(limit, usage, stat, reclaimable)
 
 
 def die_with_parent() -> None:

@@ -4,10 +4,11 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from .linker import load_count
 from .vendors import VENDORS, Vendor
 
 CUDA_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -23,15 +24,27 @@ def load_first(candidates: Iterable[str]) -> ctypes.CDLL | None:
     return None
 
 
+def in_toolkits(vendor: Vendor, children: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    roots = [*filter(None, map(os.environ.get, vendor.root_variables)), vendor.default_root]
+    return _under(roots, children, names)
+
+
+def in_wheels(children: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    return _under(sys.path, children, names)
+
+
+def _under(roots: Iterable[str], children: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    directories = [Path(root, child) for root in roots for child in children]
+    for directory in filter(os.path.isdir, directories):
+        yield from (str(directory / name) for name in names)
+
+
 def runtime_candidates(vendor: Vendor) -> Iterator[str]:
     """Where a runtime may be: in this process, on the loader's path, in a toolkit, in a wheel."""
     yield from loaded(vendor.runtime_pattern)
     yield from vendor.runtime_names
-    roots = [*filter(None, map(os.environ.get, vendor.root_variables)), vendor.default_root]
-    directories = [Path(root, child) for root in roots for child in ("lib64", "lib", "bin")]
-    directories += [Path(site, child) for site in sys.path for child in vendor.wheel_directories]
-    for directory in filter(os.path.isdir, directories):
-        yield from (str(directory / name) for name in vendor.runtime_names)
+    yield from in_toolkits(vendor, ("lib64", "lib", "bin"), vendor.runtime_names)
+    yield from in_wheels(vendor.wheel_directories, vendor.runtime_names)
 
 
 if sys.platform == "win32":
@@ -48,21 +61,17 @@ else:
 
     def loaded(pattern: str) -> tuple[str, ...]:
         """The loaded libraries whose file names match."""
-        paths = _scan(_library_bytes())
-        return tuple(path for path in paths if re.fullmatch(pattern, path.rpartition("/")[2]))
-
-    def _proc(name: str) -> str:
-        try:
-            return os.fsdecode(Path("/proc/self", name).read_bytes())
-        except OSError:
-            return ""
-
-    def _library_bytes() -> object:
-        """A value that changes when a library is loaded: far cheaper than reading the maps."""
-        match = re.search(r"^VmLib:\s*([1-9]\d*)", _proc("status"), re.MULTILINE)
-        return match[1] if match else object()
+        return _scan(load_count())[pattern]
 
     @lru_cache(maxsize=1)
-    def _scan(generation: object) -> tuple[str, ...]:
-        paths = re.findall(rf" (/.*/(?:{'|'.join(_PATTERNS)}))$", _proc("maps"), re.MULTILINE)
-        return tuple(dict.fromkeys(groups[0] for groups in paths))
+    def _scan(count: object) -> dict[str, tuple[str, ...]]:
+        """Reading the maps takes a millisecond, so it is done only once `count` has changed."""
+        try:
+            maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
+        except OSError:
+            maps = ""
+        paths = dict.fromkeys(re.findall(r" (/.*)", maps))
+        return {
+            pattern: tuple(p for p in paths if re.fullmatch(pattern, p.rpartition("/")[2]))
+            for pattern in _PATTERNS
+        }

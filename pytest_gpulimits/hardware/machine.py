@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from .host import free_host_memory, total_host_memory, usable_host_memory
 from .host_runtime import HostRuntime
 from .inventory import Inventory, take_inventory
 from .masks import current_mask
-from .pools import pools
+from .pools import Pools
 from .profiles import HOST
 from .ranges import VersionRange
 from .records import DeviceError, DeviceInfo, Holding, RuntimeVersion
@@ -41,6 +40,8 @@ class Machine:
         self.memory_cap = memory_cap
         self._rocm_limits = rocm_limits
         self.claimed = 0  # The VRAM that the running test has a right to.
+        self.pools = Pools()
+        self._unpooled = 0
         self._known = inventory
         self._mask = current_mask()
         self._host_runtime = HostRuntime(self.usable_memory)
@@ -115,16 +116,17 @@ class Machine:
         return free
 
     def holding(self, *, exact: bool) -> Holding:
-        """What the pools and the emulator hold. `exact` also asks the driver, which is slower."""
+        """What the pools and the emulator hold, and what the driver last said lay outside them.
+
+        `exact` asks the driver again, which is slow.
+        """
         device = self.devices[0]
         if device.emulated:
             return Holding(self._host_runtime.held())
-        nbytes = 0
-        with suppress(Exception):  # From a stand-in for a library.
-            nbytes = sum(pool.total for pool in pools())
+        pooled = self.pools.total()
         if exact and device.uuid and device.vendor == NVIDIA.name:
-            nbytes = max(nbytes, nvml.own_memory(device.uuid) - self.context_bytes())
-        return Holding(nbytes, process.has_context())
+            self._unpooled = max(0, nvml.own_memory(device.uuid) - self.context_bytes() - pooled)
+        return Holding(pooled + self._unpooled, process.has_context())
 
     def aborts_on_fault(self) -> bool:
         device = self.device

@@ -3,6 +3,7 @@
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from ..exceptions import InputError
 
@@ -13,6 +14,7 @@ _SIZE = re.compile(
 )
 
 
+@lru_cache
 def parse_size(text: str) -> int:
     """The bytes in `16GiB`, `16 gb`, `1.5 GiB` or `512M`. GB means GiB, as GPU vendors use it."""
     match = _SIZE.fullmatch(text.strip())
@@ -26,7 +28,7 @@ def parse_size(text: str) -> int:
 def format_size(nbytes: int, *, round_up: bool = False) -> str:
     """`nbytes` to two decimals. Needs round up, so that one too large never seems to fit."""
     power = min(max(nbytes.bit_length() - 1, 0) // 10, 4)
-    exact = Fraction(nbytes * 100, 1024**power)
-    whole, hundredths = divmod(math.ceil(exact) if round_up else math.floor(exact), 100)
+    below, rest = divmod(nbytes * 100, 1024**power)
+    whole, hundredths = divmod(below + (round_up and rest > 0), 100)
     number = f"{whole}.{hundredths:02}".rstrip("0").rstrip(".")
     return f"{number} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -10,7 +10,7 @@ from .records import Limits
 ROCM_MAX_THREADS = 2**32 - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vendor:
     name: str
     aliases: tuple[str, ...]

@@ -3,16 +3,29 @@
 import gc
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import pytest
 
 from . import reprs
 from .run import Run, gpu_test_key
 
-# Emptying a pool costs the next test a fresh allocation, so a little may stay. It counts as kept.
-IDLE_BYTES = 2**25
+# Less than this is worth neither a full collection nor a line in the summary.
+_LEAK_BYTES = 2**20
+
+
+def leak(growth: Callable[[], int]) -> int:
+    """What is left of `growth()` once the garbage has gone.
+
+    A full collection takes a tenth of a second with torch loaded, so it is the last resort.
+    """
+    nbytes = growth()
+    for generation, least in ((1, 1), (2, _LEAK_BYTES)):
+        if nbytes >= least:
+            gc.collect(generation)
+            nbytes = growth()
+    return nbytes if nbytes >= _LEAK_BYTES else 0
 
 
 class Cleanup:
@@ -27,23 +40,30 @@ class Cleanup:
         if run.relaying:
             yield
             return
-        in_use = _in_use() if gpu_test_key in item.stash else 0
-        yield
+        pools = run.machine.pools
+        in_use = pools.in_use() if gpu_test_key in item.stash else 0
+
+        def growth() -> int:
+            pools.forget()
+            return pools.in_use() - in_use
+
+        try:
+            yield
+        finally:
+            pools.forget()
         if run.fault:
             self._drop_errors()
             run.abandon_device(item.session)
         elif gpu_test_key in item.stash:
-            # A full collection is slow with torch loaded, so it needs a reason.
-            if self._drop_errors() or _in_use() > in_use:
-                gc.collect()
-            empty_pools()
+            self._collect_errors()
+            leak(growth)
+            pools.empty()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if gpu_test_key in item.stash:
             reprs.install(self._config)
-            if self._drop_errors():  # This is a rerun.
-                gc.collect()
+            self._collect_errors()  # Of the try before, if this is a rerun.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
@@ -56,7 +76,14 @@ class Cleanup:
         if call.when != "setup" or not call.excinfo.errisinstance(pytest.skip.Exception):
             self._errors.append(call.excinfo.value)
 
-    def _drop_errors(self) -> bool:
+    def _collect_errors(self) -> None:
+        """A failure may hold memory that no pool shows. A skip is too common for a full sweep."""
+        if self._errors:
+            skipped = all(isinstance(error, pytest.skip.Exception) for error in self._errors)
+            self._drop_errors()
+            gc.collect(1 if skipped else 2)
+
+    def _drop_errors(self) -> None:
         """Clear the variables in every frame that the errors, and those chained to them, hold."""
         errors, self._errors = self._errors, []
         seen = set()
@@ -70,21 +97,3 @@ class Cleanup:
         if seen:
             for name in ("last_type", "last_value", "last_traceback", "last_exc"):
                 vars(sys).pop(name, None)
-        return bool(seen)
-
-
-def _in_use() -> int:
-    from ..hardware.pools import pools
-
-    with suppress(Exception):  # After a fault, or from a stand-in for the library.
-        return sum(pool.in_use for pool in pools())
-    return 0
-
-
-def empty_pools() -> None:
-    from ..hardware.pools import pools
-
-    with suppress(Exception):
-        for pool in pools():
-            if pool.empty and pool.total - pool.in_use > IDLE_BYTES:
-                pool.empty()

@@ -2,17 +2,16 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import pytest
 
+from ..hardware.process import synchronize
+from ..hardware.records import DeviceError
+from ..hardware.recovery import hush_destructors
 from . import outcomes
 from .run import Run, gpu_test_key
 
-if TYPE_CHECKING:
-    from ..hardware.records import DeviceError
-
-_left_key = pytest.StashKey[list["DeviceError"]]()
+_left_key = pytest.StashKey[list[DeviceError]]()
 _blamed_key = pytest.StashKey[bool]()
 
 
@@ -20,16 +19,12 @@ class Errors:
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def _drain(self) -> tuple[list["DeviceError"], "DeviceError | None"]:
+    def _drain(self) -> tuple[list[DeviceError], DeviceError | None]:
         """The last errors, and the fault that the device's work ended in."""
-        from ..hardware.process import synchronize
-
         machine = self._run.machine
         errors = machine.take_last_errors()  # First: on HIP 6 any other call erases the error.
         fault = synchronize()
         if fault:
-            from ..hardware.recovery import hush_destructors
-
             machine.take_last_errors()
             hush_destructors()
         return errors, fault
@@ -82,7 +77,7 @@ class Errors:
         self,
         item: pytest.Item,
         report: pytest.TestReport,
-        fault: "DeviceError",
+        fault: DeviceError,
         excinfo: pytest.ExceptionInfo[BaseException] | None,
     ) -> None:
         self._run.fault = f"{item.nodeid} left the GPU unusable, with {fault}"

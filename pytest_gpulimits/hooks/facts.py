@@ -1,18 +1,20 @@
 """Put what is known of a GPU test on each of its reports, which carry it to the recorder."""
 
-import gc
 import socket
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from typing import Any
 
 import pytest
 
+from ..hardware.usage import usage
+from ..report.record import MachineRecord
+from .cleanup import leak
 from .recorder import FACTS
 from .run import GpuTest, Run, gpu_test_key
+from .verdicts import lacks_device
 
-_LEAK_BYTES = 2**20
 _IN_JUNIT = "skip", "need", "peak", "left", "wait", "fault"
 
 
@@ -27,12 +29,9 @@ class Facts:
     def around(self, item: pytest.Item) -> Iterator[None]:
         self._item, self._facts = item, {}
         self._measured: dict[str, int] = {}
-        with ExitStack() as stack:
-            self._watching = gpu_test_key in item.stash and not self._run.relaying
-            if self._watching:
-                from ..hardware.usage import usage
-
-                stack.enter_context(usage.watching())
+        run = self._run
+        self._watching = gpu_test_key in item.stash and not run.relaying
+        with usage.watching(run.machine.pools.in_torch()) if self._watching else nullcontext():
             try:
                 yield
             finally:
@@ -44,8 +43,6 @@ class Facts:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if item is self._item and self._watching and not self._run.fault:
-            from ..hardware.usage import usage
-
             if call.when == "setup":
                 usage.hook_cupy()
                 usage.settle()
@@ -53,9 +50,7 @@ class Facts:
             elif call.when == "call":
                 self._measured["peak"], self._passed = usage.peak(), report.passed
             elif self._passed:  # A failure's arrays are still in its traceback.
-                if usage.growth() >= _LEAK_BYTES:
-                    gc.collect()
-                self._measured["left"] = usage.growth() if usage.growth() >= _LEAK_BYTES else 0
+                self._measured["left"] = leak(usage.growth)
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -80,7 +75,7 @@ class Facts:
     def _update(self, test: GpuTest, report: pytest.TestReport) -> dict[str, Any]:
         facts = dict(self._facts)
         if report.when == "setup" or not facts:  # A rerun starts again.
-            facts = dict.fromkeys(["skip", "reason", "peak", "left", "fault"])
+            facts = dict.fromkeys(["skip", "guard", "reason", "peak", "left", "fault"])
             facts |= {"id": report.nodeid, "outcome": "not run", "start": report.start}
         vram = test.demands.vram
         facts |= {"machine": self._machine(test), "stop": report.stop, **self._measured}
@@ -88,16 +83,14 @@ class Facts:
         facts["need_is_fixed"] = not (vram and (vram.computed or vram.whole))
         outcome = _outcome(report)
         if outcome and facts["outcome"] not in ("failed", "error"):
-            facts |= {"outcome": outcome, "reason": _reason(report), "skip": None}
+            facts |= {"outcome": outcome, "reason": _reason(report), "skip": None, "guard": None}
             if outcome == "skipped":
                 ours = test.skip is not None and test.skip in facts["reason"]
                 facts["skip"] = test.skip_kind if ours else "other"
+                facts["guard"] = test.skip_guard if ours else None
         return facts
 
     def _machine(self, test: GpuTest) -> dict[str, Any]:
-        from ..report.record import MachineRecord
-        from .verdicts import lacks_device
-
         machine = self._run.machine
         device, runtime = machine.device, machine.runtime_version()
         key = device, runtime, lacks_device(test.demands, machine)

@@ -68,8 +68,8 @@ class Guards:
         doubts = [
             f"{rule.marker}: {doubt}" for rule in demands.rules for doubt in rule.query.doubts
         ]
-        kind, text = skip or ("other", None)
-        return GpuTest(demands, skip=text, skip_kind=kind, advice=doubts)
+        kind, text, guard = skip or ("other", None, None)
+        return GpuTest(demands, skip=text, skip_kind=kind, skip_guard=guard, advice=doubts)
 
 
 def _enforce(test: GpuTest) -> None:

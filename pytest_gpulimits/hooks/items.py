@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import pytest
+from _pytest.nodes import Node
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from . import fixtures
@@ -14,7 +15,13 @@ rule_marks_key = pytest.StashKey[list[pytest.Mark]]()
 
 def our_marks(item: pytest.Item) -> list[pytest.Mark]:
     """Nearest first: parameter, function, class, base classes, module, rule file."""
-    marks = [mark for mark in item.iter_markers() if mark.name in GUARDS]
+    marks = []
+    node: Node | None = item
+    while node is not None:  # Every test pays for this, and iter_markers takes four times as long.
+        for mark in node.own_markers:
+            if mark.name in GUARDS:
+                marks.append(mark)
+        node = node.parent
     if len(marks) > 1:
         order = [id(mark) for mark in _nearest_first(item)]
         marks.sort(key=lambda mark: order.index(id(mark)))
@@ -41,7 +48,7 @@ def parameters(item: pytest.Item) -> Mapping[str, object]:
 def uses_our_fixtures(item: pytest.Item) -> bool:
     """Judged by definition, since many projects have a `gpu_device` of their own."""
     info = getattr(item, "_fixtureinfo", None)
-    if info is None:
+    if info is None or fixtures.NAMES.isdisjoint(info.names_closure):
         return False
     for name in fixtures.NAMES.intersection(info.names_closure):
         for definition in reversed(info.name2fixturedefs.get(name, ())):

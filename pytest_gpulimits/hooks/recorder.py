@@ -27,11 +27,10 @@ class Recorder:
             _check_destination(path)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # Under --dist=each, one id runs on every worker.
-        key = getattr(report, "node", None), report.nodeid
         if facts := getattr(report, FACTS, None):
-            self._key2facts[key] = facts
-        elif report.failed and key in self._key2facts:  # xdist's word that the worker has died.
+            self._key2facts[_key(report)] = facts
+        # xdist's word that the worker has died.
+        elif self._key2facts and report.failed and (key := _key(report)) in self._key2facts:
             lost = {"outcome": "failed", "fault": "the worker crashed", "stop": time.time()}
             self._key2facts[key] |= lost
 
@@ -66,11 +65,18 @@ class Recorder:
         if self._key2facts:
             from ..report.digest import digest
 
-            computed = {f["id"] for f in self._key2facts.values() if not f["need_is_fixed"]}
-            for line in digest(self._record(complete=True).tests, computed):
+            facts = self._key2facts.values()
+            computed = {each["id"] for each in facts if not each["need_is_fixed"]}
+            short_of_host = {each["id"] for each in facts if each["guard"] == "host_memory"}
+            for line in digest(self._record(complete=True).tests, computed, short_of_host):
                 terminalreporter.write_line(f"  {line}")
         if self._written:
             terminalreporter.write_line(f"gpulimits: {self._written}")
+
+
+def _key(report: pytest.TestReport) -> tuple[object, str]:
+    """Under --dist=each, one id runs on every worker."""
+    return getattr(report, "node", None), report.nodeid
 
 
 def _check_destination(path: Path) -> None:

@@ -25,6 +25,7 @@ class GpuTest:
     demands: "Demands"
     skip: str | None = None
     skip_kind: "SkipKind" = "other"
+    skip_guard: str | None = None  # The marker that the skip is owed to, if it is a guard.
     wait: float = 0
     fault: str | None = None
     error: str | None = None  # Why the test cannot be run as it is written, or on this machine.
@@ -81,9 +82,9 @@ class Run:
 
     def holding(self, *, exact: bool) -> "Holding":
         """What the process that runs the tests holds between them. `exact` costs more."""
-        from ..hardware.records import Holding
-
         if self.relaying or self.fault:
+            from ..hardware.records import Holding
+
             return self.child_holding or Holding()
         return self.machine.holding(exact=exact)
 

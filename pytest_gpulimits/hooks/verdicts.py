@@ -11,6 +11,7 @@ from .demands import Demands, Need, Rule
 class Skip(NamedTuple):
     kind: SkipKind
     reason: str
+    guard: str | None = None
 
 
 def find_skip(demands: Demands, machine: Machine, uses_device: bool) -> Skip | None:
@@ -25,7 +26,7 @@ def find_skip(demands: Demands, machine: Machine, uses_device: bool) -> Skip | N
             return Skip("rule", _explain(rule, "does not match", machine))
 
     def by_guard(name: str, kind: SkipKind, line: str) -> Skip:
-        return Skip(kind, _with_origin(line, demands.guard2origin.get(name)))
+        return Skip(kind, _with_origin(line, demands.guard2origin.get(name)), name)
 
     if (wanted := demands.needs_real_gpu) > machine.gpu_count:
         gpus = "a real GPU" if wanted == 1 else f"{wanted} real GPUs"
@@ -36,9 +37,10 @@ def find_skip(demands: Demands, machine: Machine, uses_device: bool) -> Skip | N
         size = f" with {_format_need(_bytes(demands.vram))}" if _bytes(demands.vram) else ""
         line = f"needs a GPU{size}: {machine.absence} (--gpu-emulate=ARCH runs it on the CPU)"
         return by_guard("vram", "no GPU", line)
-    if shortfall := _memory_shortfall(demands, machine):
-        guard = "host_memory" if "host memory" in shortfall else "vram"
-        return by_guard(guard, "too small", shortfall)
+    if shortfall := _vram_shortfall(demands, machine):
+        return by_guard("vram", "too small", shortfall)
+    if shortfall := _host_shortfall(demands, machine):
+        return by_guard("host_memory", "too small", shortfall)
     return None
 
 
@@ -83,14 +85,18 @@ def _bytes(need: Need | None) -> int:
     return need.nbytes or 0 if need else 0
 
 
-def _memory_shortfall(demands: Demands, machine: Machine) -> str | None:
-    vram, host = _bytes(demands.vram), _bytes(demands.host_memory)
-    device = machine.device
+def _vram_shortfall(demands: Demands, machine: Machine) -> str | None:
+    vram = _bytes(demands.vram)
     # A device that will not say how much it has gets the benefit of the doubt.
     for ordinal in range(max(1, demands.needs_real_gpu) if vram else 0):
         if (usable := machine.usable_memory(ordinal)) is not None and vram > usable:
             label = machine.devices[ordinal].label
             return f"needs {_format_need(vram)} of VRAM, {format_size(usable)} usable on {label}"
+    return None
+
+
+def _host_shortfall(demands: Demands, machine: Machine) -> str | None:
+    vram, host, device = _bytes(demands.vram), _bytes(demands.host_memory), machine.device
     shared = vram if device.integrated or device.emulated else 0
     if host and host + shared > (room := machine.usable_host_memory()):
         beside = (

@@ -1,5 +1,6 @@
 """One process's place in the ledger: it asks, waits its turn, and lets go."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,11 @@ SCOPE_VARIABLE = "PYTEST_GPULIMITS_CLAIM"
 _POLL_SECONDS = 0.005
 _STUCK_POLL_SECONDS = 0.05  # Each of these measures the device.
 
+# How long a process that is alone in the ledger goes by one measurement. The driver may take a
+# millisecond to answer, and another program may allocate the moment after it has, however often it
+# is asked.
+RECENT_SECONDS = 0.05
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -30,6 +36,9 @@ class Account:
 
     def __init__(self, directories: Sequence[Path], run: str, patience: float) -> None:
         self.complaints: list[str] = []
+        self.is_alone = False  # As of the last claim.
+        self._foreign: dict[str, int] = {}
+        self._measured = -math.inf
         self._directories = list(directories)
         self._patience = patience
         self._scope = os.environ.get(SCOPE_VARIABLE, "")
@@ -54,13 +63,15 @@ class Account:
             except OSError as next_error:
                 error = next_error
 
-    def _update(self, change: Callable[[Entry, list[Entry]], Entry]) -> list[Entry]:
+    def _update(
+        self, change: Callable[[Entry, list[Entry]], Entry], *, look: bool = True
+    ) -> list[Entry]:
         while True:
             store = self._store
             known = len(store.strangers)
             try:
                 with store.locked():
-                    others = store.others(self._scope)
+                    others = store.others(self._scope) if look else []
                     self._entry = change(self._entry, others)
                     store.write(self._entry, self._scope)
             except OSError as error:
@@ -72,6 +83,17 @@ class Account:
                     f"cannot be read, such as {min(store.strangers)}; they are ignored"
                 )
             return others
+
+    def claim_unmeasured(self, test: str, stakes: Mapping[str, Stake]) -> bool:
+        """Succeeds only alone in the ledger, and if the test fits by a recent measurement."""
+        recent = self._foreign if time.monotonic() - self._measured < RECENT_SECONDS else {}
+        wanted = replace(self._entry, stakes=stakes, test=test)
+        if not (self.is_alone and (running := admission.run_alone(wanted, recent))):
+            return False
+        self.is_alone = not self._update(lambda me, others: me if others else running)
+        if self.is_alone:
+            os.environ[SCOPE_VARIABLE] = self.inner_scope
+        return self.is_alone
 
     def claim(
         self,
@@ -93,6 +115,8 @@ class Account:
         while True:
             began = time.monotonic()
             others, me = self._update(step), self._entry
+            self.is_alone, self._measured = not others, began
+            self._foreign = {key: stake.foreign for key, stake in me.stakes.items() if stake.claim}
             if me.state is State.RUNNING:
                 os.environ[SCOPE_VARIABLE] = self.inner_scope
                 return None
@@ -113,7 +137,7 @@ class Account:
         os.environ.pop(SCOPE_VARIABLE, None)
         if self._scope:
             os.environ[SCOPE_VARIABLE] = self._scope
-        self._update(lambda me, others: admission.release(replace(me, stakes=stakes)))
+        self._update(lambda me, _: admission.release(replace(me, stakes=stakes)), look=False)
 
     def close(self) -> None:
         self._store.close()

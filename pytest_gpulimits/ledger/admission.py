@@ -77,9 +77,25 @@ def step(me: Entry, others: Sequence[Entry], free: Mapping[str, int]) -> Entry:
     return replace(me, state=State.RUNNING if may_run else State.WAITING)
 
 
+def run_alone(me: Entry, foreign: Mapping[str, int]) -> Entry | None:
+    """`ask` and `step` in one, in an empty ledger. None unless it fits beside `foreign`."""
+    stakes = dict(me.stakes)
+    for key, stake in me.stakes.items():
+        if stake.claim:
+            if key not in foreign:
+                return None
+            stakes[key] = replace(stake, foreign=foreign[key])
+            if not _fits(key, stakes[key], (), ()):
+                return None
+    return Entry(me.run, State.RUNNING, 1, stakes, me.test, me.pid)
+
+
 def release(me: Entry) -> Entry:
-    stakes = {key: replace(stake, claim=0, whole=False) for key, stake in me.stakes.items()}
-    return replace(me, state=State.IDLE, stakes=stakes, test="")
+    stakes = {
+        key: replace(stake, claim=0, whole=False) if stake.claim or stake.whole else stake
+        for key, stake in me.stakes.items()
+    }
+    return Entry(me.run, State.IDLE, me.ticket, stakes, "", me.pid)
 
 
 def lacking(me: Entry, others: Sequence[Entry]) -> dict[str, int]:

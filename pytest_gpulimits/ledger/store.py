@@ -22,6 +22,8 @@ _SUFFIX = ".v1"
 # Closing any descriptor of a file drops this process's lock on it, so these are never opened twice.
 _own_names: set[str] = set()
 
+_encode = json.JSONEncoder(default=vars, check_circular=False).encode
+
 
 class Alone:
     """The store of a process that shares with nobody."""
@@ -64,6 +66,9 @@ class Directory:
         self.strangers: set[str] = set()  # Files that are another user's, or are no entry.
         self._path = path
         self._file: int | None = None
+        self._length = 0
+        self._lock: tuple[int, os.stat_result] | None = None
+        self._lock_name = f"{_user()}.lock"
         self._pid = os.getpid()
         if sys.platform == "win32":
             raise OSError("it needs POSIX file locks")
@@ -73,16 +78,38 @@ class Directory:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Entries are read and written under this lock alone."""
+        lock = self._take_lock()
+        try:
+            yield
+        finally:
+            if sys.platform != "win32":
+                os.lockf(lock, os.F_ULOCK, 0)
+
+    def _take_lock(self) -> int:
+        """Its file stays open from one claim to the next, so it may have been cleaned away."""
+        if self._lock:
+            lock, status = self._lock
+            _lock(lock, wait=True)
+            with suppress(OSError):
+                if os.path.samestat(status, os.lstat(f"{self._path}/{self._lock_name}")):
+                    return lock
+            self._close_lock()
+        lock, _ = self._lock = self._open_lock()
+        _lock(lock, wait=True)
+        return lock
+
+    def _open_lock(self) -> tuple[int, os.stat_result]:
         self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Whoever owns a directory can swap the files in it.
         if {self._path.stat().st_uid, self._path.lstat().st_uid} - {0, _user()}:
             raise OSError("it belongs to another user")
-        lock = self._open(f"{_user()}.lock", os.O_RDWR | os.O_CREAT)
-        try:
-            _lock(lock, wait=True)
-            yield
-        finally:
-            os.close(lock)
+        lock = self._open(self._lock_name, os.O_RDWR | os.O_CREAT)
+        return lock, os.fstat(lock)
+
+    def _close_lock(self) -> None:
+        if self._lock:
+            os.close(self._lock[0])
+            self._lock = None
 
     def _open(self, name: str, flags: int) -> int:
         if sys.platform != "win32":
@@ -97,7 +124,7 @@ class Directory:
     def others(self, scope: str | None) -> list[Entry]:
         """The live entries of one scope, or of all. Dead ones are removed."""
         entries = []
-        for name in os.listdir(self._path):  # noqa: PTH208 (this runs twice for each test)
+        for name in os.listdir(self._path):  # noqa: PTH208 (this runs for each test)
             if name.endswith(_SUFFIX) and name not in _own_names:
                 try:
                     fields = self._read(name)
@@ -124,17 +151,22 @@ class Directory:
 
     def write(self, entry: Entry, scope: str) -> None:
         if self._file is not None and not os.fstat(self._file).st_nlink:  # A cleaner of /tmp came.
-            self.close()
+            self._remove()
         if self._file is None:
             self._file = self._open(self.name, os.O_RDWR | os.O_CREAT | os.O_EXCL)
             _own_names.add(self.name)
             _lock(self._file, wait=True)
-        text = json.dumps({**vars(entry), "scope": scope}, default=vars).encode()
-        os.lseek(self._file, 0, os.SEEK_SET)
-        os.write(self._file, text)
-        os.ftruncate(self._file, len(text))
+        # Padded over what was there, as truncating a file costs more than all the rest.
+        text = _encode({**vars(entry), "scope": scope}).encode().ljust(self._length)
+        self._length = len(text)
+        if sys.platform != "win32":
+            os.pwrite(self._file, text, 0)
 
     def close(self) -> None:
+        self._remove()
+        self._close_lock()
+
+    def _remove(self) -> None:
         if self._file is not None and self._pid == os.getpid():
             with suppress(OSError):
                 Path(self._path, self.name).unlink()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from ..exceptions import MissingToolError
@@ -48,8 +49,7 @@ def _devices(machine: Machine) -> Iterator[str]:
 def _claims() -> Iterator[str]:
     path = Path(os.environ.get("GPULIMITS_LEDGER") or default_directory())
     try:
-        ledger = Directory(path)
-        with ledger.locked():
+        with closing(Directory(path)) as ledger, ledger.locked():
             entries = ledger.others(None)
     except OSError as error:
         yield f"claims: {path} cannot be used ({error.strerror or error}); set GPULIMITS_LEDGER"

@@ -10,29 +10,38 @@ from .record import TestRecord
 _MOST_NAMED = 5
 
 
-def digest(tests: Sequence[TestRecord], computed: Collection[str]) -> Iterator[str]:
-    """`computed` are the ids whose claim is no fixed size, which a marker could not replace."""
-    yield from _skips(tests)
+def digest(
+    tests: Sequence[TestRecord], computed: Collection[str], short_of_host: Collection[str]
+) -> Iterator[str]:
+    """`computed` are the ids whose claim is no fixed size, which a marker could not replace.
+
+    `short_of_host` are those skipped for the host's memory, which no larger card would run.
+    """
+    yield from _skips(tests, short_of_host)
     over, under, leaks = [], [], []
     for test in sorted(tests, key=lambda test: -(test.peak or 0)):
         peak, need = test.peak or 0, test.need
-        claim = f"claims {format_size(need, round_up=True)}" if need else "claims nothing"
-        line = f"{test.id} {claim} and used {format_size(peak, round_up=True)}: {_marker(peak)}"
         if peak > need if need else peak >= GIB and test.id not in computed:
-            over.append(line)
+            over.append(test)
         elif need and 0 < 2 * peak < need and test.outcome == "passed" and test.id not in computed:
-            under += [line] * (_rounded(peak) < need)
+            under += [test] * (_rounded(peak) < need)
         if test.left:
             leaks.append(f"{test.id}: {format_size(test.left)}")
-    yield from _section("went over the claim:", over)
-    yield from _section("claimed over twice the use:", under)
+    yield from _section("went over the claim:", list(map(_misclaim, over)))
+    yield from _section("claimed over twice the use:", list(map(_misclaim, under)))
     yield from _section("left memory allocated:", leaks)
 
 
-def _skips(tests: Sequence[TestRecord]) -> Iterator[str]:
+def _misclaim(test: TestRecord) -> str:
+    peak, need = test.peak or 0, test.need
+    claim = f"claims {format_size(need, round_up=True)}" if need else "claims nothing"
+    return f"{test.id} {claim} and used {format_size(peak, round_up=True)}: {_marker(peak)}"
+
+
+def _skips(tests: Sequence[TestRecord], short_of_host: Collection[str]) -> Iterator[str]:
     for kind, why in {"no GPU": "for want of a GPU", "too small": "as too large"}.items():
         if skipped := [test for test in tests if test.skip == kind]:
-            needs = [t.need for t in skipped if t.need and "host memory" not in (t.reason or "")]
+            needs = [t.need for t in skipped if t.need and t.id not in short_of_host]
             them = (
                 "them all"
                 if len(needs) == len(skipped) > 1

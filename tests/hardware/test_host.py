@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from pytest_gpulimits.hardware.host import free_host_memory, usable_host_memory
+from pytest_gpulimits.hardware.host import free_host_memory, total_host_memory, usable_host_memory
 from pytest_gpulimits.hardware.sizes import GIB
 
 AVAILABLE = 450 * GIB
@@ -13,6 +13,9 @@ AVAILABLE = 450 * GIB
 def _large_host(monkeypatch):
     memory = SimpleNamespace(available=AVAILABLE, total=512 * GIB)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    total_host_memory.cache_clear()
+    yield
+    total_host_memory.cache_clear()
 
 
 class Tree:

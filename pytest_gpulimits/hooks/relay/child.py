@@ -13,7 +13,6 @@ from typing import Any
 import pytest
 
 from ...hardware.host import die_with_parent
-from ..cleanup import empty_pools
 from ..run import GpuTest, Run, gpu_test_key, run_key
 from . import coverage
 from .hook import child_key
@@ -108,7 +107,8 @@ class Child:
                     item=item, nextitem=find(request.next_nodeid)
                 )
             coverage.flush(self._config)
-            empty_pools()
+            self._run.machine.pools.forget()
+            self._run.machine.pools.empty()
             holding = self._run.holding(exact=True)
             stop = session.shouldstop, session.shouldfail
             self._send(Done(item is not None, not self._refused, self._run.fault, holding, *stop))
@@ -198,6 +198,7 @@ def _adopt(test: GpuTest, verdict: RunTest) -> None:
     test.advice = verdict.advice
     if verdict.skip:
         test.skip, test.skip_kind = verdict.skip, verdict.skip_kind
+        test.skip_guard = verdict.skip_guard
 
 
 def _plain(value: Any) -> Any:

@@ -39,6 +39,7 @@ class RunTest:
     next_nodeid: str | None
     skip: str | None
     skip_kind: SkipKind
+    skip_guard: str | None
     advice: list[str]
 
 

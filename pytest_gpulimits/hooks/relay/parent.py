@@ -94,9 +94,8 @@ class Parent:
             test, timeout = item.stash.get(gpu_test_key, None), self._run.settings.timeout
             verdict = test or GpuTest(Demands())
             next_nodeid = nextitem.nodeid if nextitem else None
-            child.send(
-                RunTest(item.nodeid, next_nodeid, verdict.skip, verdict.skip_kind, verdict.advice)
-            )
+            skip = verdict.skip, verdict.skip_kind, verdict.skip_guard
+            child.send(RunTest(item.nodeid, next_nodeid, *skip, verdict.advice))
             return time.monotonic() + timeout if timeout and test else None
 
         deadline = request()
