@@ -6,6 +6,7 @@ from ._checks import INTEGERS, REALS, Array, check_array
 from ._launch import blocks_for, c_type, launch, launch_each
 
 _BLOCK = 64, 16
+_CHUNK = 2**22
 
 
 def permute_1d(
@@ -50,7 +51,9 @@ def permute_1d(
 
 
 def _total(lengths: Array) -> int:
-    return int(lengths.sum(dtype="int64"))
+    """CuPy ships a sum of int64, and takes 4 s to compile one that widens as it goes."""
+    chunks = (lengths[at : at + _CHUNK] for at in range(0, lengths.size, _CHUNK))
+    return sum(int(chunk.astype("int64").sum()) for chunk in chunks)
 
 
 def _offsets(device: Device, lengths: Array, dtype: str) -> Array:
