@@ -207,8 +207,14 @@ def _cupy_kernel(source: str, name: str) -> Kernel:
 @cache
 def _torch_kernel(source: str, name: str, ordinal: int) -> Kernel | None:
     try:
-        kernel: Kernel = sys.modules["torch"].cuda._compile_kernel(source, name)
-    except Exception:  # It is private, new in torch 2.8, and wants a toolkit installed.
+        from unittest.mock import patch
+
+        from torch.utils import cpp_extension
+
+        # torch insists on a toolkit for its headers, though our kernels include none.
+        with patch.object(cpp_extension, "CUDA_HOME", cpp_extension.CUDA_HOME or ""):
+            kernel: Kernel = sys.modules["torch"].cuda._compile_kernel(source, name)
+    except Exception:  # The function is private, and new in torch 2.8.
         return None
     return kernel
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import Arrays, assert_close
+from pytest_gpulimits.arrays.libraries import Torch
+from pytest_gpulimits.arrays.tally_kernel import source
 
 SIZE = 2**32 + 512
 WRONG = 2**32 + 5
@@ -51,3 +53,10 @@ def test_memory_goes_back_to_the_device_at_the_end_of_the_block(gpu_device):
         arrays.poisoned(SIZE, np.int8)
         held = pool.total_bytes()
     assert held - pool.total_bytes() >= SIZE
+
+
+def test_torch_compiles_the_comparing_kernel_with_no_toolkit(monkeypatch):
+    if not hasattr(pytest.importorskip("torch").cuda, "_compile_kernel"):
+        pytest.skip("this torch cannot compile kernels")
+    monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", None)
+    assert Torch("cuda").kernel(source("int16", "int16", False, "return 7;"), "tally")
