@@ -2,20 +2,32 @@
 
 #include "batch.cuh"
 
-// A thread takes kEach entries in a row of the arrays. Those of one matrix row share an atomic add,
-// so sorted rows are faster; any order is right.
+// For what is read once, so that it does not push x out of the cache.
+template <class T> __device__ T streamed(const T& value) {
+#ifdef __CUDA_ARCH__
+  return __ldcs(&value);
+#else
+  return value;
+#endif
+}
+
+// A thread takes kEach consecutive entries. Those of one row share an atomic add, so sorted rows
+// are faster; any order is right.
 template <class Walk, int kEach, class T, class Row, class Column>
 __device__ void add_entries(i64 nnz, T alpha, const T* val, Row row_of, Column column_of,
                             const T* x, T* y) {
   using Index = typename Walk::Index;
   each_thread<Walk>((nnz + kEach - 1) / kEach, [&](Index thread) {
-    as_batches<kEach, Index>(thread * kEach, 1, nnz, [&](auto each) {
+    with_batch<kEach, Index>(thread * kEach, 1, nnz, [&](auto each) {
       decltype(row_of(thread)) row[kEach];
       T term[kEach], sum = 0;
-      each([&](int s, Index k) { row[s] = row_of(k), term[s] = alpha * val[k] * x[column_of(k)]; });
+      each([&](int s, Index k) {
+        row[s] = row_of(k);
+        term[s] = alpha * streamed(val[k]) * x[column_of(k)];
+      });
       each([&](int s, Index) {
         sum += term[s];
-        if (s + 1 < each.size && row[s + 1] == row[s]) return;
+        if (each.has(s + 1) && row[s + 1] == row[s]) return;
         atomicAdd(y + row[s], sum);
         sum = 0;
       });

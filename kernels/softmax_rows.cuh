@@ -11,7 +11,9 @@ struct Total {
   float shift;
 
   __device__ void raise_shift(float to) {
-    if (to > shift) sum *= exp(double(shift) - to), shift = to;
+    if (to <= shift) return;
+    if (sum != 0) sum *= exp(double(shift) - to);  // In float, the errors of many would add up.
+    shift = to;
   }
   __device__ void add(Total other) {
     raise_shift(other.shift);
@@ -34,7 +36,7 @@ template <class Index> struct Share {
     const Index start = row / inner * length * inner + row % inner;
     const auto offset = [&](Index c) { return start + c * inner; };
     for (Index at = first; at < stop; at += kEach * step)
-      as_batches<kEach>(at, step, stop, [&](auto each) {
+      with_batch<kEach>(at, step, stop, [&](auto each) {
         body([&](auto visit) { each([&](int s, Index c) { visit(s, offset(c)); }); });
       });
   }

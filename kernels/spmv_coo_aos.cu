@@ -7,7 +7,7 @@ __global__ void __launch_bounds__(1024)
     spmv_coo_aos(i64 nnz, T alpha, const T* val, const I* ind, int transpose, I base, const T* x,
                  T* y) {
   // 2 * k passes 2^32 at half the entries that k does.
-  const auto row_of = [&](auto k) { return ind[2 * k + transpose] - base; };
-  const auto column_of = [&](auto k) { return ind[2 * k + 1 - transpose] - base; };
+  const auto row_of = [&](auto k) { return streamed(ind[2 * k + transpose]) - base; };
+  const auto column_of = [&](auto k) { return streamed(ind[2 * k + 1 - transpose]) - base; };
   add_entries<Walk, kEach>(nnz, alpha, val, row_of, column_of, x, y);
 }

@@ -94,8 +94,8 @@ MUTANTS = {
     ),
     "batch-drops-its-tail": Mutant(
         "batch.cuh",
-        "i < n; i += step) body(Batch<1, Index>",
-        "i < n; i = n) body(Batch<1, Index>",
+        "body(Batch<kEach, false, Index>{first, step, n});",
+        "return;",
         "test_scatter.py::test_matches_reference[straight-float32-int32-0]",
         POISON,
     ),
