@@ -58,10 +58,10 @@ def band_x(big: Full) -> Input:
 def check_band_product(big: Full, y: Array, val: Input, x: Input, transpose: bool) -> None:
     """y = 2 op(A) x."""
 
-    def term(j: Array, slot: int) -> Array:
+    def term(j: Array, slot: Array) -> Array:
         if not transpose:
             return val.at(j * BAND + slot) * x.at(j + slot)
         row = (j - slot).clip(0, _ROWS - 1)
         return val.at(row * BAND + slot) * x.at(row) * (row == j - slot)
 
-    big.check(y, lambda j: 2 * sum(term(j, slot) for slot in range(BAND)), BAND_SPOTS)
+    big.check(y, lambda j: 2 * big.summed(BAND, term)(j), BAND_SPOTS)

@@ -26,7 +26,7 @@ class Twin(Full):
             return super()._nbytes(name)
         # At most 2^22 elements in windows and their copy, the filler, and the rounding of each.
         itemsize = np.dtype(self._shapes[name][1]).itemsize
-        return 2 * 2**22 * itemsize + super()._nbytes(name) // 2048 + 2**25
+        return 2 * 2**22 * itemsize + super()._nbytes(name) // 512 + 2**25
 
     def _hollow(self, name: str, fill: Formula | None) -> Hollow:
         self._hollows.append(self.arrays.hollow(*self._shapes[name], fill=fill))

@@ -78,9 +78,11 @@ class Arrays:
         # Nothing is mapped before the start. The end need not fall on a page's, so it has a zone.
         zone = range(size * itemsize, size * itemsize + guards.GUARD_BYTES)
         in_bytes = [*(range(w.start * itemsize, w.stop * itemsize) for w in windows), zone]
+        # On a GPU the time goes on mappings, so a little more filler is worth its memory.
+        filler = 0 if library.on_host else min(zone.start // 512, 2**26)
         try:
             source = self._device._machine.virtual_memory(library.ordinal())
-            memory = HollowMemory(source, zone.stop, in_bytes, GUARD_ELEMENTS * itemsize)
+            memory = HollowMemory(source, zone.stop, in_bytes, GUARD_ELEMENTS * itemsize, filler)
         except UnsupportedError as error:
             raise UnsupportedError(f"cannot make a hollow array: {error}") from None
         self._hollow.append(memory)
