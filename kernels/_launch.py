@@ -5,12 +5,16 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_gpulimits import CapPolicy, Device, Launch
 
 from ._checks import PER_THREAD, Array
+
+# Items to a thread. On an H200, 2 and 8 each cost some kernel 5% or more.
+TUNED = 4
 
 _DTYPE2C = {
     "float16": "__half",
@@ -74,20 +78,18 @@ def launch(
     device.kernel(source(operator), name)(planned.grid, planned.block, args)
 
 
-def launch_each(
-    device: Device,
-    kernel: str,
-    types: Sequence[str],
-    items: int,
-    *args: object,
-    block: int,
-    policy: CapPolicy,
-    per_thread: int | None = None,
-) -> None:
-    """Run a kernel that takes `items` and then `args`, with a thread for each item.
+class Launcher(NamedTuple):
+    """Runs kernels that share out items along x."""
 
-    `per_thread` is for a kernel whose threads take several: it is its second template argument.
-    """
-    grid = blocks_for(items, block * (per_thread or 1))
-    types = [str(int(per_thread)), *types] if per_thread else types
-    launch(device, kernel, types, (items, *args), grid=grid, block=block, policy=policy)
+    device: Device
+    policy: CapPolicy
+    per_thread: int | None = None  # If the kernels take batches: their second template argument.
+
+    def each(
+        self, kernel: str, types: Sequence[str], items: int, *args: object, block: int
+    ) -> None:
+        """Run a kernel that takes `items` and then `args`."""
+        device, policy, per_thread = self
+        grid = blocks_for(items, block * int(per_thread or 1))
+        types = [str(int(per_thread)), *types] if per_thread else types
+        launch(device, kernel, types, (items, *args), grid=grid, block=block, policy=policy)

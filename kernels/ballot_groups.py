@@ -3,7 +3,7 @@
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import Array, check_array
-from ._launch import launch_each
+from ._launch import Launcher
 
 # The columns of the output. r is a member's rank. Where a shift or xor names no member, a member
 # keeps its own value. The votes are 1 for true and -1 for false, so that no result need be zero.
@@ -43,4 +43,4 @@ def ballot_groups(
         )
     args = len(COLLECTIVES), branch, values, votes, out
     kernel = "ballot_groups.ballot_groups"
-    launch_each(device, kernel, [], branch.size, *args, block=128, policy=policy)
+    Launcher(device, policy).each(kernel, [], branch.size, *args, block=128)

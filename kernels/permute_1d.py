@@ -3,7 +3,7 @@
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import INTEGERS, REALS, Array, check_array
-from ._launch import blocks_for, c_type, launch, launch_each
+from ._launch import Launcher, blocks_for, c_type, launch
 
 _BLOCK = 64, 16
 _CHUNK = 2**22
@@ -33,7 +33,7 @@ def permute_1d(
 
     segments, index = permute.size, c_type(permute)
     kernel, args = "permute_1d.permute_lengths", (permute, lengths, out_lengths)
-    launch_each(device, kernel, [index], segments, *args, block=256, policy=policy)
+    Launcher(device, policy).each(kernel, [index], segments, *args, block=256)
     check_array(device, "out_values", out_values, [_total(out_lengths)], [values.dtype.name])
     if out_values.size == 0:
         return

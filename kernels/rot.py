@@ -3,7 +3,7 @@
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import Array, check_sparse_vector
-from ._launch import c_type, launch_each
+from ._launch import TUNED, Launcher, c_type
 
 
 def rot(
@@ -16,12 +16,11 @@ def rot(
     s: float,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
-    per_thread: int = 4,
+    per_thread: int = TUNED,
 ) -> None:
     """(val[k], y[ind[k] - base]) = (c * val + s * y, c * y - s * val). No index may repeat."""
     check_sparse_vector(device, val, ind, y, base, per_thread)
     args = val.dtype.type(c), val.dtype.type(s), val, ind, ind.dtype.type(base), y
     types = c_type(val), c_type(ind)
-    launch_each(
-        device, "rot.rot", types, val.size, *args, block=512, policy=policy, per_thread=per_thread
-    )
+    launcher = Launcher(device, policy, per_thread)
+    launcher.each("rot.rot", types, val.size, *args, block=512)

@@ -3,7 +3,7 @@
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import INTEGERS, REALS, Array, check_array, check_product
-from ._launch import c_type, launch_each
+from ._launch import TUNED, Launcher, c_type
 from .scale import scale
 
 
@@ -20,7 +20,7 @@ def spmv_coo(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
-    per_thread: int = 4,
+    per_thread: int = TUNED,
 ) -> None:
     """y = alpha * op(A) x + beta * y. The entries may come in any order, and may repeat."""
     check_array(device, "val", val, [None], REALS)
@@ -30,14 +30,6 @@ def spmv_coo(
     indices, block = ((col, row), 1024) if transpose else ((row, col), 256)
     args = val.dtype.type(alpha), val, *indices, row.dtype.type(base), x, y
     types = c_type(val), c_type(row)
-    scale(device, y, beta, policy, per_thread)
-    launch_each(
-        device,
-        "spmv_coo.spmv_coo",
-        types,
-        val.size,
-        *args,
-        block=block,
-        policy=policy,
-        per_thread=per_thread,
-    )
+    launcher = Launcher(device, policy, per_thread)
+    scale(launcher, y, beta)
+    launcher.each("spmv_coo.spmv_coo", types, val.size, *args, block=block)

@@ -5,7 +5,7 @@ import numpy as np
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import INTEGERS, REALS, Array, check_array, check_product
-from ._launch import c_type, launch_each
+from ._launch import TUNED, Launcher, c_type
 from .scale import scale
 
 
@@ -21,7 +21,7 @@ def spmv_coo_aos(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
-    per_thread: int = 4,
+    per_thread: int = TUNED,
 ) -> None:
     """y = alpha * op(A) x + beta * y. `ind` is (nnz, 2): each entry's row and column."""
     check_array(device, "val", val, [None], REALS)
@@ -29,8 +29,7 @@ def spmv_coo_aos(
     check_product(device, val, x, y, base, per_thread)
     args = val.dtype.type(alpha), val, ind, np.int32(bool(transpose)), ind.dtype.type(base), x, y
     types = c_type(val), c_type(ind)
+    launcher = Launcher(device, policy, per_thread)
     kernel, block = "spmv_coo_aos.spmv_coo_aos", 1024 if transpose else 256
-    scale(device, y, beta, policy, per_thread)
-    launch_each(
-        device, kernel, types, val.size, *args, block=block, policy=policy, per_thread=per_thread
-    )
+    scale(launcher, y, beta)
+    launcher.each(kernel, types, val.size, *args, block=block)

@@ -3,7 +3,7 @@
 from pytest_gpulimits import CapPolicy, Device
 
 from ._checks import INTEGERS, REALS, Array, check_array, check_product
-from ._launch import c_type, launch_each
+from ._launch import TUNED, Launcher, c_type
 from .scale import scale
 
 
@@ -19,7 +19,7 @@ def spmv_ell(
     transpose: bool = False,
     base: int = 0,
     policy: CapPolicy = CapPolicy.OVERFLOW_ONLY,
-    per_thread: int = 4,
+    per_thread: int = TUNED,
 ) -> None:
     """y = alpha * op(A) x + beta * y. `val` and `col` are (width, rows); column -1 is padding."""
     check_array(device, "val", val, [None, None], REALS)
@@ -29,29 +29,11 @@ def spmv_ell(
     check_array(device, *(("x", x) if transpose else ("y", y)), [m], REALS)
     args = width, val.dtype.type(alpha), val, col, col.dtype.type(base), x, y
     types = c_type(val), c_type(col)
+    launcher = Launcher(device, policy, per_thread)
     if transpose:
-        scale(device, y, beta, policy, per_thread)
+        scale(launcher, y, beta)
         kernel = "spmv_ell.spmv_ell_transposed"
-        launch_each(
-            device,
-            kernel,
-            types,
-            m if width else 0,
-            *args,
-            block=1024,
-            policy=policy,
-            per_thread=per_thread,
-        )
+        launcher.each(kernel, types, m if width else 0, *args, block=1024)
     else:
         kernel = "spmv_ell.spmv_ell"
-        launch_each(
-            device,
-            kernel,
-            types,
-            m,
-            *args,
-            y.dtype.type(beta),
-            block=512,
-            policy=policy,
-            per_thread=per_thread,
-        )
+        launcher.each(kernel, types, m, *args, y.dtype.type(beta), block=512)

@@ -55,10 +55,9 @@ def scale_reads(operator, case):
 
 
 def unclamped(operator, case, file=None):
+    never = "launcher._replace(policy=type(launcher.policy).NEVER).each("
     test = f"test_{operator}.py::{case}"
-    return Mutant(
-        f"{file or operator}.py", "policy=policy", "policy=CapPolicy.NEVER", test, REFUSED
-    )
+    return Mutant(f"{file or operator}.py", "launcher.each(", never, test, REFUSED)
 
 
 PAST = "test_past_2_32_threads[twin-single]"
@@ -92,6 +91,14 @@ MUTANTS = {
     "tuned-unsigned-product": Mutant(
         *NARROW_TILE, f"test_axpby.py::{PAST.replace('single', 'tuned')}", WRONG_TO_THE_END
     ),
+    "coo-unsigned-product": Mutant(
+        "common.cuh",
+        "Index(blockIdx.x) * blockDim.x",
+        "blockIdx.x * blockDim.x",
+        f"test_spmv_coo.py::{PLAIN}",
+        "last at flat index 67,108,871 ",  # The row of the last entry.
+        "sm_90",
+    ),
     "batch-drops-its-tail": Mutant(
         "batch.cuh",
         "body(Batch<kEach, false, Index>{first, step, n});",
@@ -113,7 +120,13 @@ MUTANTS = {
     "ell-unclamped": unclamped("spmv_ell", PLAIN),
     "coo-unclamped": unclamped("spmv_coo", PLAIN),
     "coo-aos-unclamped": unclamped("spmv_coo_aos", TRANSPOSED),
-    "jagged-softmax-unclamped": unclamped("jagged_softmax", "test_forward_large_grid[twin]"),
+    "jagged-softmax-unclamped": Mutant(
+        "jagged_softmax.py",
+        "policy=policy",
+        "policy=CapPolicy.NEVER",
+        "test_jagged_softmax.py::test_forward_large_grid[twin]",
+        REFUSED,
+    ),
     "clamped-without-a-loop": Mutant(
         "common.cuh",
         STRIDE_LOOP,
