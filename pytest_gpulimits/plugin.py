@@ -8,10 +8,8 @@ import pytest
 from .hooks import markers, settings
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.gate import Gate
-from .hooks.recorder import Recorder
 from .hooks.relay.hook import Relay, child_key, environment_key
 from .hooks.run import Run, run_key
-from .hooks.summary import Summary
 from .hooks.workers import Workers, spread
 from .launch.current import providers
 
@@ -44,9 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(lambda: providers.remove(gate.provide_device))
     # Those of every run. hooks/parts.py has the ones that only a GPU test brings in.
     name2plugin = {
-        "recorder": is_first and Recorder(run.settings.report),
         "rules": _find_rules(config, run.settings.rules),
-        "summary": Summary(run),
         "relay": is_parent and Relay(run, config, mask),
         "workers": is_first and Workers(),
         "gate": gate,

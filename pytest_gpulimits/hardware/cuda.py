@@ -29,6 +29,7 @@ class Driver:
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
+        self._started = range(0)
 
     def call(self, name: str, *args: object) -> DeviceError | None:
         code = getattr(self._library, "cu" + _RENAMED.get(name, name))(*args)
@@ -60,8 +61,10 @@ class Driver:
 
     def started_devices(self) -> range:
         """Empty until something in this process has called cuInit. Asking starts nothing."""
-        count = c_int()
-        return range(0 if self.call("DeviceGetCount", byref(count)) else count.value)
+        if not self._started:
+            count = c_int()
+            self._started = range(0 if self.call("DeviceGetCount", byref(count)) else count.value)
+        return self._started
 
     def active_devices(self) -> list[int]:
         """The devices on which this process has a context."""
@@ -72,6 +75,14 @@ class Driver:
             if not self.call("DevicePrimaryCtxGetState", device, byref(flags), byref(active))
             and active.value
         ]
+
+    def synchronize(self) -> DeviceError | None:
+        """Wait for this process's work. The driver also sees CuPy's, whose runtime is private."""
+        fault = None
+        for device in self.active_devices():
+            error = self.call_on(device, "CtxSynchronize")
+            fault = fault or error
+        return fault
 
 
 @cache
@@ -87,16 +98,6 @@ def started_driver() -> Driver:
     driver = _driver(CUDA_DRIVER)
     driver.call("Init", 0)
     return driver
-
-
-def synchronize() -> DeviceError | None:
-    """Wait for this process's work. The driver also sees CuPy's, whose runtime is private."""
-    errors = [
-        driver.call_on(device, "CtxSynchronize")
-        for driver in loaded_drivers()
-        for device in driver.active_devices()
-    ]
-    return next(filter(None, errors), None)
 
 
 def free_memory(ordinal: int) -> int | None:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
 
 from ..exceptions import MissingToolError, UnsupportedError
-from . import cuda
 from .libraries import in_toolkits, in_wheels, load_first
-from .process import has_context
+from .process import has_context, synchronize
 from .vendors import NVIDIA
 
 _NAMES = ("libcupti.so.13", "libcupti.so.12", "libcupti.so")
@@ -98,7 +97,7 @@ class Watch:
     def stop(self) -> bool:
         """Whether the watch had lasted. A profiler may shut CUPTI down, and tell nobody."""
         self._synchronized = False
-        cuda.synchronize()
+        synchronize()
         lasted = self._synchronized or not has_context()
         if lasted:
             self._library.cuptiUnsubscribe(self._subscriber)

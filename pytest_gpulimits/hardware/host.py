@@ -63,18 +63,23 @@ def _own_memory() -> int:
     return psutil.Process().memory_info().rss
 
 
-def _read(path: Path | str) -> str:
-    """Without a file object, which would cost more than the reading."""
+def _read(path: str) -> str:
+    """A small file, in one call: a file object would cost more than the reading."""
     try:
         file = os.open(path, os.O_RDONLY)
         try:
-            return (
-                b"".join(iter(lambda: os.read(file, 2**14), b"")).decode(errors="replace").strip()
-            )
+            return os.read(file, 2**13).decode(errors="replace").strip()
         finally:
             os.close(file)
     except OSError:
         return ""
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(errors="replace").splitlines()
+    except OSError:
+        return []
 
 
 def _unescape(field: str) -> str:
@@ -90,11 +95,11 @@ def _cgroups(proc: Path) -> tuple[_Files, ...]:
 def _find_cgroups(proc: Path) -> Iterator[_Files]:
     """This process's memory cgroups and their ancestors, each of which may set a limit."""
     filesystem2group = {}
-    for line in _read(proc / "cgroup").splitlines():
+    for line in _lines(proc / "cgroup"):
         _, controllers, path = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
             filesystem2group["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
-    for line in _read(proc / "mountinfo").splitlines():
+    for line in _lines(proc / "mountinfo"):
         mount, _, source = line.partition(" - ")
         filesystem = source.partition(" ")[0]
         if filesystem not in filesystem2group:

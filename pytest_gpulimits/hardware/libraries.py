@@ -57,21 +57,16 @@ if sys.platform == "win32":
         return tuple(name for name in names if re.fullmatch(pattern, name) and handle_of(name))
 
 else:
-    _PATTERNS = [CUDA_DRIVER_PATTERN, *(vendor.runtime_pattern for vendor in VENDORS.values())]
 
     def loaded(pattern: str) -> tuple[str, ...]:
         """The loaded libraries whose file names match."""
-        return _scan(load_count())[pattern]
+        paths = _mapped_libraries(load_count())
+        return tuple(path for path in paths if re.fullmatch(pattern, path.rpartition("/")[2]))
 
     @lru_cache(maxsize=1)
-    def _scan(count: object) -> dict[str, tuple[str, ...]]:
-        """Reading the maps takes a millisecond, so it is done only once `count` has changed."""
+    def _mapped_libraries(count: object) -> tuple[str, ...]:
         try:
             maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
         except OSError:
-            maps = ""
-        paths = dict.fromkeys(re.findall(r" (/.*)", maps))
-        return {
-            pattern: tuple(p for p in paths if re.fullmatch(pattern, p.rpartition("/")[2]))
-            for pattern in _PATTERNS
-        }
+            return ()
+        return tuple(dict.fromkeys(re.findall(r" (/.*)", maps)))

@@ -2,14 +2,22 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from ..exceptions import MissingToolError
 from . import cuda
 from .libraries import load_first, loaded, runtime_candidates
+from .linker import load_count
 from .records import DeviceError
 from .runtime import NativeRuntime
 from .vendors import AMD, NVIDIA, VENDORS, Vendor
+
+
+class _Loaded(NamedTuple):
+    drivers: list[cuda.Driver]
+    cudarts: list[NativeRuntime]
+    hips: list[NativeRuntime]
 
 
 @cache
@@ -17,29 +25,42 @@ def _runtime(vendor: Vendor, path: str) -> NativeRuntime:
     return NativeRuntime(vendor, ctypes.CDLL(path))
 
 
-def _copies(vendor: Vendor) -> list[NativeRuntime]:
-    return [_runtime(vendor, path) for path in loaded(vendor.runtime_pattern)]
+@lru_cache(maxsize=1)
+def _open_loaded(count: object) -> _Loaded:
+    """Finding them takes a millisecond, so it is done only once `count` has changed."""
+
+    def copies(vendor: Vendor) -> list[NativeRuntime]:
+        return [_runtime(vendor, path) for path in loaded(vendor.runtime_pattern)]
+
+    return _Loaded(cuda.loaded_drivers(), copies(NVIDIA), copies(AMD))
+
+
+def _loaded() -> _Loaded:
+    return _open_loaded(load_count())
 
 
 def loaded_runtimes() -> list[NativeRuntime]:
     """Every copy that may hold a last error."""
+    drivers, cudarts, hips = _loaded()
     # libcudart starts the driver when it is asked anything, which would break a later fork.
-    started = any(driver.started_devices() for driver in cuda.loaded_drivers())
-    return [*(_copies(NVIDIA) if started else []), *_copies(AMD)]
+    return cudarts + hips if any(map(cuda.Driver.started_devices, drivers)) else hips
 
 
 def synchronize() -> DeviceError | None:
     """Wait for all work that this process has launched, and give the fault that it ended in."""
-    errors = [
-        cuda.synchronize(),
-        *(hip.call_if_usable("DeviceSynchronize") for hip in _copies(AMD)),
-    ]
-    return next(filter(None, errors), None)
+    drivers, _, hips = _loaded()
+    fault = None
+    for driver in drivers:
+        fault = fault or driver.synchronize()
+    for hip in hips:
+        fault = fault or hip.call_if_usable("DeviceSynchronize")
+    return fault
 
 
 def has_context() -> bool:
     """HIP has no way to ask that does not start it, so there a loaded library counts."""
-    return any(driver.active_devices() for driver in cuda.loaded_drivers()) or bool(_copies(AMD))
+    drivers, _, hips = _loaded()
+    return bool(hips) or any(map(cuda.Driver.active_devices, drivers))
 
 
 def free_memory(vendor_name: str, ordinal: int) -> int | None:
@@ -47,7 +68,7 @@ def free_memory(vendor_name: str, ordinal: int) -> int | None:
     if vendor_name == NVIDIA.name:
         return cuda.free_memory(ordinal)
     free, total, current = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_int()
-    for hip in _copies(AMD):
+    for hip in _loaded().hips:
         if not (
             hip.call("GetDevice", ctypes.byref(current))
             or current.value != ordinal

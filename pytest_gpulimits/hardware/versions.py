@@ -14,8 +14,9 @@ def runtime_version(device: DeviceInfo) -> RuntimeVersion | None:
     if device.vendor is None or device.emulated:
         return None
     vendor = VENDORS[device.vendor]
-    if version := _torch_version(vendor):
-        return RuntimeVersion(version, "torch's")
+    of_torch = getattr(getattr(sys.modules.get("torch"), "version", None), vendor.api.lower(), None)
+    if of_torch and (runtime := _torch_runtime(of_torch)):
+        return runtime
     if version := _cupy_version(vendor):
         return RuntimeVersion(version, "CuPy's")
     if version := device.system_runtime_version:
@@ -23,10 +24,10 @@ def runtime_version(device: DeviceInfo) -> RuntimeVersion | None:
     return None
 
 
-def _torch_version(vendor: Vendor) -> str | None:
-    versions = getattr(sys.modules.get("torch"), "version", None)
-    match = re.match(r"\d+(\.\d+)*", getattr(versions, vendor.api.lower(), None) or "")
-    return match[0] if match else None
+@cache
+def _torch_runtime(text: str) -> RuntimeVersion | None:
+    match = re.match(r"\d+(\.\d+)*", text)
+    return RuntimeVersion(match[0], "torch's") if match else None
 
 
 @cache

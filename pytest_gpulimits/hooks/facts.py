@@ -93,7 +93,7 @@ class Facts:
     def _machine(self, test: GpuTest) -> dict[str, Any]:
         machine = self._run.machine
         device, runtime = machine.device, machine.runtime_version()
-        key = device, runtime, lacks_device(test.demands, machine)
+        key = machine, runtime, lacks_device(test.demands, machine)
         if key not in self._machines:
             record = MachineRecord(socket.gethostname(), "no GPU")
             if not key[2]:
@@ -126,6 +126,8 @@ def _outcome(report: pytest.TestReport) -> str | None:
 def _reason(report: pytest.TestReport) -> str | None:
     if hasattr(report, "wasxfail"):
         return str(report.wasxfail).removeprefix("reason: ")
+    if report.longrepr is None:
+        return None
     if isinstance(report.longrepr, tuple):
         return report.longrepr[2].removeprefix("Skipped: ")
     crash = getattr(report.longrepr, "reprcrash", None)

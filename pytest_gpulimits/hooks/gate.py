@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import items
+from .relay.hook import child_key
 from .run import Run
+from .settings import Settings
 
 if TYPE_CHECKING:
     from ..launch.device import Device
@@ -22,13 +24,30 @@ class Gate:
         self._item: pytest.Item | None = None
         self._entered: ExitStack | None = None
         self._is_open = bool(run.settings.audit)  # Which must see a test before it is a GPU test.
+        self._has_reporters = False
+        # An option shows in the header, and a controller's tests pass no gate of its own.
+        if run.settings != Settings() or getattr(config.option, "tx", None):
+            self._add_reporters()
 
     @cached_property
     def _parts(self) -> "Parts":
         from .parts import Parts
 
         self._is_open = True
+        self._add_reporters()
         return Parts(self._run, self._config)
+
+    def _add_reporters(self) -> None:
+        """They hear every report, so they join only once one may be a GPU test's."""
+        from .recorder import Recorder
+        from .summary import Summary
+
+        config, plugins = self._config, self._config.pluginmanager
+        if not self._has_reporters:
+            self._has_reporters = True
+            if child_key not in config.stash and not hasattr(config, "workerinput"):
+                plugins.register(Recorder(self._run.settings.report), "gpulimits-recorder")
+            plugins.register(Summary(self._run), "gpulimits-summary")
 
     def pytest_sessionstart(self) -> None:
         options = self._config.option

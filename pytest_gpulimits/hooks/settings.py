@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
 _VARIABLE_PREFIX = "GPULIMITS_"
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     emulate: "DeviceInfo | None" = None
     memory: int | None = None
     require: bool = False

@@ -23,6 +23,7 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
 
         STARTS = {"subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "os.exec"}
         HEAVY = {"numpy", "cupy", "torch", "psutil", "pytest_gpulimits.hardware"}
+        HEAVY |= {f"pytest_gpulimits.hooks.{m}" for m in ("parts", "recorder", "rules", "summary")}
         started = []
         sys.addaudithook(lambda event, args: event in STARTS and started.append(event))
         atexit.register(lambda: print("cost:", started, sorted(HEAVY & set(sys.modules))))
@@ -35,3 +36,13 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
     pytests_own = ("plugins:", "rootdir:")
     lines = [line for line in result.outlines + result.errlines if not line.startswith(pytests_own)]
     assert [line for line in lines if "gpu" in line.lower()] == []
+
+
+def test_a_plain_test_meets_two_hooks_of_ours(run):
+    source = """
+        def test_it(request):
+            hooks = [h for name, h in vars(request.config.hook).items() if "_runtest_" in name]
+            names = [each.plugin_name for hook in hooks for each in hook.get_hookimpls()]
+            assert sorted(n for n in names if "gpu" in n) == ["gpulimits-gate", "gpulimits-relay"]
+    """
+    run(source).assert_outcomes(passed=1)

@@ -51,3 +51,18 @@ def test_workers_report_one_line_and_the_same_skips(run):
 def test_the_emulator_is_named_only_once_a_test_has_used_it(run):
     (line,) = ours(run(SOURCE + "    @mark.emulate_without_gpu\n    def test_z(): pass"))
     assert line.startswith("gpulimits: no GPU found; emulate_without_gpu tests use the host")
+
+
+def test_a_larger_card_is_advised_by_the_guard_and_not_by_the_wording(run, pytester, install):
+    install("H100")
+    rule = 'tests = "*::test_card"\nvram = "200 GiB"\nreason = "spills to host memory"'
+    (pytester.path / "gpulimits.toml").write_text(f"version = 1\n[[rule]]\n{rule}")
+    source = """
+        def test_card(): pass
+
+        @mark.vram("1 GiB")
+        @mark.host_memory("1 TiB")
+        def test_host(): pass
+    """
+    said = "  2 skipped as too large; 200 GiB of usable VRAM would run the largest"
+    run(source).stdout.fnmatch_lines([said])

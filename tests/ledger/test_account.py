@@ -1,5 +1,6 @@
 """The ledger's files, between real processes."""
 
+import json
 import os
 import random
 import subprocess
@@ -161,3 +162,47 @@ def test_a_ledger_that_was_cleaned_away_is_made_again(tmp_path):
     account.release({})
     assert (len(list(ledger.glob("*.v1"))), account.complaints) == (1, [])
     account.close()
+
+
+def wanting(claim):
+    return {"gpu": Stake(100, 100, claim)}
+
+
+@pytest.fixture
+def measured(tmp_path, monkeypatch):
+    """An account that has just seen another program hold 30 of 100."""
+    monkeypatch.setattr("pytest_gpulimits.ledger.account.RECENT_SECONDS", float("inf"))
+    monkeypatch.delenv("PYTEST_GPULIMITS_CLAIM")
+    account = Account([tmp_path], "run", patience=0)
+    assert not account.claim_unmeasured("first", wanting(10))
+    assert account.claim("first", wanting(10), lambda: {"gpu": 70}) is None
+    account.release({})
+    yield account
+    account.release({})
+    account.close()
+
+
+def test_a_recent_measurement_admits_only_what_fits_by_it(measured):
+    assert not measured.claim_unmeasured("test", wanting(71))
+    assert not measured.claim_unmeasured("test", {"other": Stake(100, 100, 1)})
+    assert measured.claim_unmeasured("test", wanting(70))
+
+
+def test_an_old_measurement_admits_nothing(measured, monkeypatch):
+    monkeypatch.setattr("pytest_gpulimits.ledger.account.RECENT_SECONDS", 0)
+    assert not measured.claim_unmeasured("test", wanting(1))
+
+
+def test_nor_does_any_once_another_process_has_come(measured, tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLDER, tmp_path], **pipes) as holder:
+        holder.stdout.readline()
+        assert not measured.claim_unmeasured("test", wanting(1))
+        assert not measured.is_alone
+
+
+def test_a_short_entry_over_a_long_one_can_be_read(measured, tmp_path):
+    assert measured.claim_unmeasured("test" * 100, wanting(1))
+    measured.release({})
+    (path,) = tmp_path.glob("*.v1")
+    assert json.loads(path.read_text())["state"] == "idle"

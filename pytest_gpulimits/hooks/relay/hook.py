@@ -36,8 +36,8 @@ class Relay:
         return "it needs a POSIX system" if sys.platform == "win32" else None
 
     def _wants_isolation(self, item: pytest.Item) -> bool:
-        settings, test = self._run.settings, item.stash.get(gpu_test_key, None)
-        if test is None or test.skip or test.error or self._config.getoption("usepdb", False):
+        settings, test = self._run.settings, item.stash[gpu_test_key]
+        if test.skip or test.error or self._config.getoption("usepdb", False):
             return False
         asked = bool(settings.timeout or settings.isolate)
         if obstacle := self._obstacle():
@@ -52,7 +52,8 @@ class Relay:
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
         if self._parent is None:
-            if not (self._run.fault and not self._obstacle()) and not self._wants_isolation(item):
+            spoiled = self._run.fault and not self._obstacle()
+            if not (spoiled or (gpu_test_key in item.stash and self._wants_isolation(item))):
                 return None
             from .parent import Parent
 
