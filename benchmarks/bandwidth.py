@@ -8,7 +8,7 @@ from gpulimits_kernels import axpby, rot, scatter, spmv_ell
 from pytest_gpulimits import CapPolicy, Device
 
 from .inputs import copier, filled, release, uniform
-from .table import Row
+from .table import Row, Timing
 from .timing import device_times
 
 
@@ -51,36 +51,36 @@ def one_block_short(device: Device, run: Callable[[], None]) -> Callable[[], Non
 
 
 def rows(device: Device) -> Iterator[Row | str]:
-    strided = []
     for label, size, index_dtype, width, gib in [
         ("2^28", 2**28, "int32", 4, 13),
         ("2^32 + 512", 2**32 + 512, "int64", 1, 83),
     ]:
         if (device.total_memory or 0) < gib * 2**30:
             yield f"| The streaming kernels, {label} | | | not measured: needs {gib} GiB | |"
-            continue
-        for case in cases(device, size, index_dtype, width):
-            straight, stride = _measure(device, case, f"{case.name}, {label}")
-            strided.append(stride)
-            yield straight
-        del case
-        release(device)
-    yield from strided
+        else:
+            yield from _rows(device, label, cases(device, size, index_dtype, width))
+            release(device)
 
 
-def _measure(device: Device, case: Case, what: str) -> tuple[Row, Row]:
-    rivals = {
-        "copy": case.copy,
-        "straight": case.run,
-        "short": one_block_short(device, case.run),
-        "always": partial(case.run, policy=CapPolicy.ALWAYS),
-    }
-    copy, straight, short, always = device_times(device, rivals).values()
-    share = case.moved / straight.median / (8 / copy.median)
-    bandwidth = f"{share:.0%}, {case.moved * case.size / straight.median / 1e12:.2f} TB/s"
-    costs = [each.median / straight.median - 1 for each in (short, always)]
-    cost = "{:+.1%}; `ALWAYS` {:+.1%}".format(*costs)
-    return (
-        Row(what, straight, f"copy: {copy}", bandwidth, "90% of its bandwidth", share >= 0.9),
-        Row(f"Grid-stride {what}", short, "straight-line", cost, "+3%", max(costs) <= 0.03),
-    )
+def _rows(device: Device, label: str, cases: Iterator[Case]) -> Iterator[Row]:
+    capped = []
+    for case in cases:
+        rivals = {
+            "copy": case.copy,
+            "straight": case.run,
+            "short": one_block_short(device, case.run),
+            "always": partial(case.run, policy=CapPolicy.ALWAYS),
+        }
+        copy, straight, short, always = device_times(device, rivals).values()
+        share = case.moved / straight.median / (8 / copy.median)
+        result = f"{share:.0%}, {case.moved * case.size / straight.median / 1e12:.2f} TB/s"
+        yield Row(f"{case.name}, {label}", straight, f"copy: {copy}", result, "90%", share >= 0.9)
+        yield _beside_straight("… grid-stride", short, straight)
+        what = f"Grid-stride under `ALWAYS`, {label}, at its worst: {case.name}"
+        capped.append((always.median / straight.median, _beside_straight(what, always, straight)))
+    yield max(capped)[1]
+
+
+def _beside_straight(what: str, ours: Timing, straight: Timing) -> Row:
+    cost = ours.median / straight.median - 1
+    return Row(what, ours, "straight-line", f"{cost:+.1%}", "+3%", cost <= 0.03)
