@@ -93,6 +93,7 @@ class Device:
         ) -> None:
             if not isinstance(args, tuple | list):
                 raise ArgumentTypeError(f"give the arguments of {name} as a tuple, such as (x,)")
+            # By name, as this layer may not import arrays/.
             if any(type(argument).__name__ == "Hollow" for argument in args):
                 raise ArgumentTypeError(f"{name} was given a Hollow; pass its .array")
             launch = planner.as_launch(grid, block)

@@ -15,7 +15,6 @@ struct Launch {
 struct Meeting {
   u64 value;   // From the lane that it asked for.
   u64 ballot;  // The lanes that brought a value other than zero.
-  u64 lanes;   // The lanes that came.
 };
 
 // The block that an OS thread is running.

@@ -6,7 +6,7 @@
 
 namespace emulator {
 
-// A parameter as backend.py checks it: pointer, floating point, integer or other, and its size.
+// A parameter as arguments.py checks it: pointer, floating point, integer or other, and its size.
 struct Parameter {
   unsigned kind, size;
 };

@@ -191,7 +191,7 @@ class Worker final : public Block {
       Thread& me = lane[__builtin_ctzll(rest)];
       // What an absent lane gives is undefined on a GPU. All ones is a NaN, and gets noticed.
       const u64 value = lanes >> me.source_lane & 1 ? lane[me.source_lane].value : ~0ull;
-      me.meeting = {value, ballot, lanes};
+      me.meeting = {value, ballot};
       make_ready(&me - threads_);
     }
   }
