@@ -7,7 +7,7 @@ from ...exceptions import ArgumentTypeError, is_explained
 from ...launch.device import Device
 from ..arguments import Shape
 from .overwrites import check_overwrites
-from .rows import check_rows
+from .rows import RowsCheck
 from .samples import Values, read_inputs
 
 __tracebackhide__ = is_explained
@@ -36,9 +36,8 @@ class Checks:
         `range`, or a function of a NumPy generator and a shape.
         """
         _check_callable(op)
-        check_rows(
-            self._device, op, read_inputs(self._device, row_shape, dtype, values), rtol, atol
-        )
+        inputs = read_inputs(self._device, row_shape, dtype, values)
+        RowsCheck(self._device, op, inputs, rtol, atol).run()
 
     def overwrites(self, op: Callable[[Any], object], shape: Shape, dtype: Any) -> None:
         """Fail if op(out) reads `out`, leaves some of it unwritten, or writes outside it."""

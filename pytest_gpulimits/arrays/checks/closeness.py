@@ -13,11 +13,12 @@ _DTYPE2RTOL = {
     **dict.fromkeys(["float32", "complex64"], 2e-3),
     **dict.fromkeys(["float64", "complex128"], 1e-9),
 }
+_FLOAT8_RTOL = 0.13  # Just over one unit in the last place of e4m3.
 
 
 def default_rtol(dtypes: Iterable[str]) -> float:
     """That of the coarsest type that the values have passed through."""
-    return max(_DTYPE2RTOL.get(name, 0.13 if "float" in name else 0) for name in dtypes)
+    return max(_DTYPE2RTOL.get(name, _FLOAT8_RTOL if "float" in name else 0) for name in dtypes)
 
 
 def differs(got: NDArray[Any], wanted: NDArray[Any], rtol: float, atol: float) -> NDArray[np.bool_]:

@@ -19,9 +19,8 @@ def in_fork(trial: Callable[[], Outcome], seconds: float | None) -> Outcome:
         return trial()
     reader, writer = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", DeprecationWarning
-        )  # Of threads, which the fork never needs.
+        # Python warns of the other threads, which the fork never needs.
+        warnings.simplefilter("ignore", DeprecationWarning)
         pid = os.fork()
     if pid == 0:
         try:

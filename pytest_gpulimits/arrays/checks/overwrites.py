@@ -49,17 +49,20 @@ def check_overwrites(device: Device, op: Callable[[Any], object], shape: Shape, 
     fills = _fills(kind, library.itemsize(dtype))
     lines: dict[str, None] = {}
 
-    def run(value: complex, call: bool = True) -> Array:
-        out = guards.allocate(library, size if call else 1, dtype)
+    def filled(count: int, value: complex) -> guards.Guarded:
+        out = guards.allocate(library, count, dtype)
         fill(library, out.flat, value)
-        if call:
-            op(out.flat.reshape(sizes))
-            found = (f"the op writes outside its output: {breach}" for breach in out.breaches())
-            lines.update(dict.fromkeys(found))
+        return out
+
+    def run(value: complex) -> Array:
+        out = filled(size, value)
+        op(out.flat.reshape(sizes))
+        found = (f"the op writes outside its output: {breach}" for breach in out.breaches())
+        lines.update(dict.fromkeys(found))
         return out.flat
 
     outputs = [run(value) for value in (fills[0], *fills, *[math.nan] * (kind in "fc"))]
-    held = [to_host(run(value, call=False))[0] for value in fills]
+    held = [to_host(filled(1, value).flat)[0] for value in fills]  # As the dtype reads each.
     unwritten, read = _compare(outputs, held, default_rtol([dtype_name(dtype)]))
 
     def where(finding: _Finding) -> str:

@@ -22,7 +22,6 @@ from ...hardware.sizes import GIB
 from ...hardware.usage import usage
 from ...launch.device import Device
 from ..compare import tolerance
-from ..libraries import Torch
 from . import diagnosis
 from .forked import in_fork
 from .ladder import Operand, Rung, climb
@@ -32,19 +31,6 @@ from .trial import Outcome, Trial
 __tracebackhide__ = is_explained
 
 _PROBE_BYTES = 2**26
-
-
-def check_rows(
-    device: Device,
-    op: Callable[..., Any],
-    inputs: Sequence[Input],
-    rtol: float | None,
-    atol: float | None,
-) -> None:
-    rtol, atol = (
-        x if x is None else tolerance(n, x) for n, x in {"rtol": rtol, "atol": atol}.items()
-    )
-    _Check(device, op, inputs, rtol, atol).run()
 
 
 def _operands(role: str, arrays: Sequence[Any]) -> list[Operand]:
@@ -58,7 +44,9 @@ def _operands(role: str, arrays: Sequence[Any]) -> list[Operand]:
     ]
 
 
-class _Check:
+class RowsCheck:
+    """Making one runs the op on a few rows, and refuses an op that does not suit."""
+
     def __init__(
         self,
         device: Device,
@@ -67,14 +55,16 @@ class _Check:
         rtol: float | None,
         atol: float | None,
     ) -> None:
+        rtol = None if rtol is None else tolerance("rtol", rtol)
+        atol = None if atol is None else tolerance("atol", atol)
         self._device, self._inputs = device, inputs
         few = [each.draw(np.random.default_rng(1), 5) for each in inputs]
         self._outputs = _operands("output", run_on(op, inputs, few))
         self._operands = [*_operands("input", few), *self._outputs]
         self._rungs = climb(self._operands)
         # The other rows repeat the samples. An odd count keeps a wrapped index off the right one.
-        self._count = max(sum(map(len, rung.windows)) for rung in self._rungs) | 1
-        self._reference = Reference(op, inputs, self._count, rtol, atol)
+        count = max(sum(map(len, rung.windows)) for rung in self._rungs) | 1
+        self._reference = Reference(op, inputs, count, rtol, atol)
         if not self._reference.tells_rows_apart():
             advise(
                 "gpu_check.rows: the op gives different rows nearly the same result, so a read of "
@@ -106,9 +96,7 @@ class _Check:
     ) -> Outcome:
         trial = partial(self._trial.run, rows, windows, picks, real=real)
         # torch's threads on the host do not survive a fork.
-        if not self._device.emulated or any(
-            isinstance(each.library, Torch) for each in self._inputs
-        ):
+        if not self._device.emulated or self._trial.uses_torch:
             with nullcontext() if real else usage.hiding_torch():
                 return trial()
         began, pace = time.monotonic(), self._seconds_per_row

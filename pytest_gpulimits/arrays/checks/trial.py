@@ -81,6 +81,10 @@ class Trial:
     inputs: Sequence[Input]
     samples: Sequence[Array]  # Of each input.
 
+    @property
+    def uses_torch(self) -> bool:
+        return any(isinstance(each.library, Torch) for each in self.inputs)
+
     def run(
         self, rows: int, windows: Sequence[range], picks: NDArray[Any], *, real: bool
     ) -> Outcome:
@@ -90,9 +94,8 @@ class Trial:
             self._attempt(outcome, rows, windows, picks, real)
         except Exception as error:
             if not synchronize():
-                if isinstance(
-                    error, UnsupportedError | InputError | MissingToolError
-                ) or is_out_of_memory(error):
+                ours = isinstance(error, UnsupportedError | InputError | MissingToolError)
+                if ours or is_out_of_memory(error):
                     raise
                 outcome.refusal = f"{type(error).__name__}: {str(error).strip()}"
                 outcome.illegal_launch = isinstance(error, LaunchLimitError)
@@ -142,16 +145,15 @@ class Trial:
 
     @contextmanager
     def _allocating(self, memory: _Memory | None) -> Iterator[None]:
-        uses_torch = any(isinstance(each.library, Torch) for each in self.inputs)
         with ExitStack() as stack:
             if self.device.emulated:
-                if uses_torch and memory:
+                if self.uses_torch and memory:
                     raise UnsupportedError("torch's allocator on the host cannot be swapped")
                 stack.enter_context(allocators.numpy_allocating(memory))
             else:
                 if "cupy" in sys.modules:
                     stack.enter_context(allocators.cupy_allocating(memory))
-                if uses_torch and memory:
+                if self.uses_torch and memory:
                     stack.enter_context(allocators.torch_allocating(memory))
             yield
 
