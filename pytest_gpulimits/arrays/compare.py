@@ -16,7 +16,7 @@ from .chunks import Where, chunks, window_chunks
 from .hollow import Hollow
 from .libraries import Array, Library, NumpyLike, dtype_name, is_torch, library_of
 from .mismatch import Mismatch
-from .tally import Rule, tally
+from .tally import Rule, Tally, tally
 from .tracing import trace
 
 __tracebackhide__ = is_explained
@@ -27,6 +27,7 @@ _HOST_CHUNK = 2**15
 
 # Each traced function is compiled on its own, which takes about 0.1 s.
 _TRACING_PAYS_ABOVE = 2**24
+_SAMPLE = 2**14
 
 # About one unit in the last place for the short types; room for a short sum in the long ones.
 _DTYPE2RTOL = {
@@ -110,9 +111,7 @@ def _compare(
     for where, start in parts:
         got = library.adopt(actual[where]).reshape(-1)
         wanted = _expected_chunk(library, expected, where, start, len(got))
-        found = tally_kernel.against_array(library, got, wanted, rule) if by_kernel else None
-        if found is None:
-            found = tally(library, got, wanted, rule)
+        found = (_tally_by_kernel if by_kernel else tally)(library, got, wanted, rule)
         if found.wrong:
             mismatch.add(
                 count=found.wrong,
@@ -122,6 +121,11 @@ def _compare(
                 got=got[found.first].item(),
                 wanted=(wanted[found.first] if wanted.shape else wanted).item(),
             )
+
+
+def _tally_by_kernel(library: Library, got: Array, wanted: Array, rule: Rule) -> Tally:
+    found = tally_kernel.against_array(library, got, wanted, rule)
+    return tally(library, got, wanted, rule) if found is None else found
 
 
 def _needs_no_chunks(library: Library, actual: Array, expected: Array, rule: Rule) -> bool:
@@ -143,7 +147,13 @@ def _suspects(
     if formula is None:
         return windows
     flat, narrowed = actual.reshape(-1), []
-    for window in windows or [slice(0, len(flat))]:
+    searched = windows or [slice(0, len(flat))]
+    # A function may tell the stand-in from an array, so the real one must pass a sample as well.
+    start, head = searched[0].start, library.adopt(flat[searched[0]][:_SAMPLE])
+    wanted = _expected_chunk(library, function, (), start, len(head))
+    if _tally_by_kernel(library, head, wanted, rule).wrong:
+        return windows
+    for window in searched:
         found = tally_kernel.against_formula(library, flat[window], formula, window.start, rule)
         if found is None:
             return windows

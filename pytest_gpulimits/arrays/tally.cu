@@ -8,7 +8,7 @@ using u64 = unsigned long long;
 struct Job {
   i64 start, size;
   double rtol, atol, poison;
-  u64 count, poisoned, after_first, last;  // All start at 0.
+  u64 count, poisoned, after_first, last, done;  // All start at 0.
 };
 
 // The short floats are read as bits, which needs no header.
@@ -70,6 +70,7 @@ extern "C" __global__ void tally(const Actual* actual, const Wanted* wanted, Job
       poisoned += unwritten, last = k;
     }
   }
+  if (blockIdx.x == 0 && threadIdx.x == 0) job->done = 1;  // Or a lost launch would be a pass.
   if (!count) return;
   atomicAdd(&job->count, count);
   atomicAdd(&job->poisoned, poisoned);

@@ -56,8 +56,10 @@ def _run(
     size = len(got)
     poison = math.nan if library.kind(got.dtype) == "f" else integer_poison(library, got.dtype)
     doubles = np.array([rule.rtol, rule.atol, poison], np.float64).view(np.int64)
-    job = library.adopt(np.array([start, size, *doubles, 0, 0, 0, 0], np.int64))
+    job = library.adopt(np.array([start, size, *doubles, 0, 0, 0, 0, 0], np.int64))
     blocks = min(-(-size // (_BLOCK * _EACH)), _MOST_BLOCKS)
     kernel((blocks, 1, 1), (_BLOCK, 1, 1), (got, wanted, job))
-    *_, wrong, poisoned, after_first, last = job.tolist()
+    *_, wrong, poisoned, after_first, last, done = job.tolist()
+    if not done:
+        return None
     return Tally(wrong, poisoned, size - 1 - after_first, last) if wrong else Tally()

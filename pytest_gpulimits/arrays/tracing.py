@@ -91,7 +91,9 @@ class Traced:
             if _is_float(operand.dtype) and "int" in name:  # C++ leaves some of these undefined.
                 raise _Refused
             return f"({DTYPE2C[name]}){operand._name}"
-        if not isinstance(operand, int | float | np.integer | np.floating):
+        if not isinstance(operand, int | float | np.generic):
+            raise _Refused
+        if isinstance(operand, np.generic) and operand.dtype.name not in DTYPE2C:
             raise _Refused
         value = operand.item() if isinstance(operand, np.generic) else operand
         held = np.array(value).astype(name).item()
@@ -101,6 +103,8 @@ class Traced:
 
     def _binary(self, name: str, left: Any, right: Any) -> "Traced":
         sample = getattr(operator, f"__{name}__")(_sample(left), _sample(right))
+        if name == "truediv" and self._module is not np and not isinstance(left, Traced):
+            raise _Refused  # torch multiplies by the reciprocal, and so rounds twice.
         for_integers, for_floats = _OPERATOR2C[name]
         code = for_floats if _is_float(sample.dtype) else for_integers
         least, most = {"floordiv": (1, 2**63), "mod": (1, 2**63)}.get(name, (0, 0))
@@ -130,7 +134,9 @@ class Traced:
         return self._then(f"{name}({self._as(argument, sample.dtype)})", sample)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> "Traced":
-        return self._call(ufunc.__name__ if method == "__call__" else method, args, kwargs)
+        if method != "__call__" or self._module is not np:
+            raise _Refused
+        return self._call(ufunc.__name__, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> "Traced":
         return self._call(function.__name__, args, kwargs)

@@ -96,6 +96,7 @@ def library(kind, monkeypatch):
     first = iter([library])  # It asks for the library of `actual` before any other.
     monkeypatch.setattr(compare, "library_of", lambda a: next(first, None) or library_of(a))
     monkeypatch.setattr(compare, "tally", Mock(side_effect=AssertionError("array operations")))
+    monkeypatch.setattr(compare, "_SAMPLE", 3)
     for name in "_HOST_CHUNK", "_DEVICE_CHUNK", "_TRACING_PAYS_ABOVE":
         monkeypatch.setattr(compare, name, 100)
     return library
@@ -125,10 +126,22 @@ def test_a_transposed_array_goes_by_chunks(library):
     assert len(library.launches) == 10
 
 
-def test_a_traced_function_sees_no_real_index_where_all_is_right(library):
+def test_a_traced_function_sees_only_a_sample_of_real_indices_where_all_is_right(library):
     function = Mock(side_effect=lambda i: i % 1000)
     assert_close(ramp(library), function)
-    assert (function.call_count, len(library.launches)) == (1, 1)
+    assert [call.args[0].tolist() for call in function.call_args_list[1:]] == [[0, 1, 2]]
+    assert [len(args[0]) for *_, args in library.launches] == [3, 1000]
+
+
+def test_a_function_that_answers_the_stand_in_differently_is_judged_on_real_indices(library):
+    with pytest.raises(AssertionError, match=r"^1,000 of 1,000 "):
+        assert_close(ramp(library), lambda i: i + hasattr(i, "ndim") * 1)
+
+
+def test_a_kernel_that_does_not_run_passes_nothing(library):
+    library.kernel, compare.tally.side_effect = lambda source, name: Mock(), tally
+    with pytest.raises(AssertionError, match=r"^1,000 of 1,000 "):
+        assert_close(ramp(library), ramp(library) + 1)
 
 
 def test_it_sees_those_from_the_first_wrong_value_to_the_last(library):
@@ -156,4 +169,4 @@ def test_with_no_compiler_the_array_operations_go_by_chunks(library, form):
     library.kernel, compare.tally.side_effect = lambda source, name: None, tally
     with pytest.raises(AssertionError, match=r"^1 of 1,000 "):
         assert_close(ramp(library, [205]), ramp(library) if form == "array" else lambda i: i)
-    assert compare.tally.call_count == 10
+    assert compare.tally.call_count == 10 + (form == "function")  # One is the sample.

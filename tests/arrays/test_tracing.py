@@ -106,6 +106,7 @@ def in_place(i):
         lambda i: (i / 3).clip(0, 1),
         lambda i: i.astype("uint64"),
         lambda i: i.astype("int8") == 1000,
+        lambda i: i == np.uint64(2**60),
         lambda i: i * np.inf,
         lambda i: i * 1j,
         lambda i: sum(i * n for n in range(1000)),
@@ -114,6 +115,12 @@ def in_place(i):
 )
 def test_what_would_mean_something_else_is_refused(function):
     assert trace(function, is_torch=False) is None
+
+
+@pytest.mark.parametrize("function", [lambda i: 3 / (i + 1), lambda i: np.divide(i, 3)])
+def test_what_torch_rounds_in_its_own_way_is_refused(function):
+    pytest.importorskip("torch")
+    assert trace(function, is_torch=True) is None
 
 
 def test_a_value_kept_from_another_trace_is_refused():
