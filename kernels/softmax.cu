@@ -16,11 +16,10 @@ template <class T> struct Forward {
   template <class Share> __device__ Total total(Share share) const {
     Total total = {0, algorithm == kFast ? 0 : kLowestFloat};
     share.batches([&](auto each) {
-      float in[kEach], most = kLowestFloat, sum = 0;
+      float in[kEach], most = kLowestFloat;
       each([&](int s, auto i) { in[s] = x[i], most = fmaxf(most, in[s]); });
       if (algorithm != kFast) total.raise_shift(most);
-      each([&](int s, auto) { sum += expf(in[s] - total.shift); });
-      total.sum += sum;
+      each([&](int s, auto) { total.sum += expf(in[s] - total.shift); });
     });
     return total;
   }

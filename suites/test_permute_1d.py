@@ -64,6 +64,7 @@ def test_always_caps_it(gpu_device, gpu_arrays):
 
 # The segments are reversed. Their lengths go 1, 2, 3 in the input, and so 2, 1, 3 in the output.
 P = 2**26 + 1
+LISTS = "permute", "lengths", "out_lengths", "offsets", "out_offsets"  # Two are the wrapper's.
 
 
 def start_of(p):
@@ -79,15 +80,8 @@ def source_of(i):
 
 
 def shapes(**_):
-    lists = [
-        "permute",
-        "lengths",
-        "out_lengths",
-        "offsets",
-        "out_offsets",
-    ]  # Two are the wrapper's.
     return {
-        **dict.fromkeys(lists, ((P,), "int32")),
+        **dict.fromkeys(LISTS, ((P,), "int32")),
         **dict.fromkeys(["values", "out_values"], ((start_of(P),), "int32")),
         **dict.fromkeys(["weights", "out_weights"], ((start_of(P),), "float32")),
     }
@@ -99,7 +93,7 @@ def owners(launch, i):
     return segment_of(i) // launch.block[1] % launch.grid[0]
 
 
-@large(shapes, real=["permute", "lengths", "out_lengths", "offsets", "out_offsets"])
+@large(shapes, real=LISTS)
 def test_large_grid(big):
     permute = big.input("permute", lambda i: P - 1 - i)
     lengths = big.input("lengths", lambda p: 1 + p % 3)

@@ -162,6 +162,12 @@ def test_a_row_of_more_pieces_than_a_block_has_threads(device, monkeypatch, algo
     assert_close(given["y"], log if algorithm == "LOG" else np.exp(log), atol=1e-30)
 
 
+def test_the_sum_of_fast_softmax_may_pass_what_a_float_holds(device):
+    given = {"x": reals(1, 8, 1, 2) * 87, "y": reals(1, 8, 1, 2), "algorithm": "FAST"}
+    launches_of(device, "softmax_forward", given)
+    assert_close(given["y"], 1 / 8)
+
+
 @pytest.mark.parametrize("operator", VECTORS)
 def test_nnz_may_not_pass_the_size(device, operator):
     assert_refused(device, operator, {"y": reals(3)}, ValueError, "4 entries .* nnz <= size")
