@@ -9,7 +9,7 @@ from pytest_gpulimits import CapPolicy, Device
 
 from .inputs import copier, filled, release, uniform
 from .table import Row, Timing
-from .timing import device_times
+from .timing import Rivals, device_times
 
 
 class Case(NamedTuple):
@@ -65,7 +65,7 @@ def rows(device: Device) -> Iterator[Row | str]:
 def _rows(device: Device, label: str, cases: Iterator[Case]) -> Iterator[Row]:
     capped = []
     for case in cases:
-        rivals = {
+        rivals: Rivals = {
             "copy": case.copy,
             "straight": case.run,
             "short": one_block_short(device, case.run),

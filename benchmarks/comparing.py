@@ -7,7 +7,7 @@ from pytest_gpulimits import Device, assert_close
 
 from .inputs import Array, copier, filled, release
 from .table import Row
-from .timing import device_times
+from .timing import Rivals, device_times
 
 
 def _closed_form(i: Array) -> Array:
@@ -29,7 +29,7 @@ def _rows(device: Device) -> Iterator[Row]:
             ("a closed form", _closed_form, 3, 256),
         ]:
             check = partial(assert_close, adopt(x), expected)
-            rivals = {"ours": check, "copy": copier(x, y)}
+            rivals: Rivals = {"ours": check, "copy": copier(x, y)}
             ours, copy = device_times(device, rivals, with_host=True).values()
             ratio, extra = ours.median / copy.median, _extra_bytes(device, check)
             yield Row(

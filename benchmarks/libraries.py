@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from gpulimits_kernels import softmax_forward, spmv_coo
+from gpulimits_kernels.softmax import Mode
 from pytest_gpulimits import Device, assert_close
 
 from .inputs import Array, filled, release, uniform
 from .table import Row
-from .timing import device_times
+from .timing import Rivals, device_times
 
 
 def rows(device: Device) -> Iterator[Row]:
@@ -24,8 +25,10 @@ def _softmax(device: Device) -> Iterator[Row]:
 
     x = uniform(device, 2**31, 0).reshape(2, 1024, 1024, 1024)
     y = device.xp.empty_like(x)
-    for mode, shape, target in ("CHANNEL", x.shape, 3), ("INSTANCE", (2, -1), 40):
-        rivals = {
+    mode2target: dict[Mode, int] = {"CHANNEL": 3, "INSTANCE": 40}
+    for mode, target in mode2target.items():
+        shape = x.shape if mode == "CHANNEL" else (2, -1)
+        rivals: Rivals = {
             "ours": partial(softmax_forward, device, x, y, mode=mode),
             "torch": partial(torch.softmax, torch.from_dlpack(x).view(shape), 1),
         }
@@ -63,7 +66,7 @@ def _coo(device: Device) -> Iterator[Row]:
     for name, val, row, col in coo_matrices(device):
         matrix = coo_matrix((val, (row, col)), shape=(y.size, x.size))
         matrix.has_canonical_format = True
-        rivals = {
+        rivals: Rivals = {
             "ours": partial(spmv_coo, device, val, row, col, x, y),
             "cuSPARSE": partial(cusparse.spmv, matrix, x, peers),
         }

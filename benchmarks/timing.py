@@ -7,10 +7,12 @@ from pytest_gpulimits import Device
 
 from .table import Timing
 
+Rivals = Mapping[str, Callable[[], object]]
+
 
 def device_times(
     device: Device,
-    rivals: Mapping[str, Callable[[], object]],
+    rivals: Rivals,
     rounds: int = 15,
     with_host: bool = False,
 ) -> dict[str, Timing]:
