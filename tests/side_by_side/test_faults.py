@@ -56,6 +56,7 @@ NEIGHBOURS = "-p timeout --timeout=60 -p rerunfailures --reruns=2 -p randomly -p
 @pytest.mark.parametrize("mode", MODES)
 def test_thirty_tests_with_ten_faults_beside_other_plugins(card, mode):
     card.write("".join(f"def f{n}():\n    return {n}\n" for n in range(30)), "product")
+    card.write("raise ImportError", "numpy")  # pytest-randomly would load it in every new process.
     distribution = [] if mode == "no" else ["-n2", f"--dist={mode}"]
     options = [*NEIGHBOURS.split(), *distribution]
     reports = "--junitxml=junit.xml", "--cov=product", "--cov-report=json"
