@@ -99,7 +99,7 @@ def teardown_module():
     assert len(ran) == {1 + _GPU_TESTS}, "some were skipped"
 """
 
-# The patterns of the 1,000 rules, in turn. Over a third of the tests match.
+# The patterns of the 1,000 rules, in turn. Over a quarter of the tests match.
 _PATTERNS = (
     "tests/group{group}/test_file{file}.py::test_op{op}_*",
     "*::test_op{op}_forward",

@@ -25,7 +25,7 @@ def our_marks(item: pytest.Item) -> list[pytest.Mark]:
     if len(marks) > 1:
         order = [id(mark) for mark in _nearest_first(item)]
         marks.sort(key=lambda mark: order.index(id(mark)))
-    return marks + item.stash.get(rule_marks_key, [])
+    return marks + item.stash[rule_marks_key] if rule_marks_key in item.stash else marks
 
 
 def _nearest_first(item: pytest.Item) -> Iterator[object]:

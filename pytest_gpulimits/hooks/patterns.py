@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 _split = re.compile(r"[-/:\[\] ]+").split
+
+_BELOW = "/", "::", "["  # What follows an id in those below it.
 
 # A word's fragments are looked up by pieces of this length.
 _PIECE = 4
@@ -19,15 +21,38 @@ class Pattern:
         path, mark, rest = text.strip().partition("::")
         text = re.sub(r"^(\./)+", "", path.replace("\\", "/")).rstrip("/") + mark + rest
         self.glob = "*" if text == "." else text
+        self._first, *self._rest = self.glob.split("*")
+        self._find = _find_wild if "?" in text else str.find
 
-    @cached_property
-    def matches(self) -> Callable[[str], object]:
-        wild = re.escape(self.glob).replace(r"\*", ".*").replace(r"\?", ".")
-        return re.compile(rf"{wild}($|/|::|\[)", re.DOTALL).match
+    def matches(self, nodeid: str) -> bool:
+        """By searching, as compiling a thousand expressions costs more than all their matches."""
+        if self._find(nodeid, self._first, 0) != 0:
+            return False
+        start, part = 0, self._first
+        for following in self._rest:
+            start, part = self._find(nodeid, following, start + len(part)), following
+            if start < 0:
+                return False
+        if self._rest and not part:
+            return True
+        while (end := start + len(part)) < len(nodeid) and not nodeid.startswith(_BELOW, end):
+            if not self._rest or (start := self._find(nodeid, part, start + 1)) < 0:
+                return False
+        return True
 
     def may_match_within(self, path: str) -> bool:
-        literal = re.split(r"[*?]", self.glob)[0]
+        literal = self._first.partition("?")[0]
         return path.startswith(literal) or literal.startswith(path)
+
+
+def _find_wild(text: str, part: str, start: int, /) -> int:
+    match = _compile_wild(part).search(text, start)
+    return match.start() if match else -1
+
+
+@cache
+def _compile_wild(part: str) -> re.Pattern[str]:
+    return re.compile(re.escape(part).replace(r"\?", "."), re.DOTALL)
 
 
 class Index:
@@ -70,7 +95,10 @@ class Index:
             self._function = function
             self._function_mask = self._always | self._mask(parent) | self._mask(name)
         mask = self._function_mask | self._mask(parameters)
-        candidates, found = mask & mask >> len(self._patterns), []
+        candidates = mask & mask >> len(self._patterns)
+        if not candidates:
+            return ()
+        found = []
         while candidates:
             number = candidates.bit_length() - 1
             candidates ^= 1 << number

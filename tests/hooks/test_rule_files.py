@@ -1,5 +1,6 @@
 """Markers from gpulimits.toml."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -151,14 +152,19 @@ def test_the_index_finds_just_what_matches(globs, nodeids, data):
         globs += [f"{nodeid[:start]}?{nodeid[start + 1 :]}"]
     patterns = list(map(Pattern, globs))
     index = Index(patterns)
+    wild = [re.escape(p.glob).replace(r"\*", ".*").replace(r"\?", ".") for p in patterns]
     for nodeid in nodeids * 2:
-        assert index.find(nodeid) == tuple(n for n, p in enumerate(patterns) if p.matches(nodeid))
+        found = tuple(n for n, w in enumerate(wild) if re.match(rf"{w}($|/|::|\[)", nodeid))
+        assert index.find(nodeid) == found
+        assert tuple(n for n, p in enumerate(patterns) if p.matches(nodeid)) == found
 
 
 @pytest.mark.parametrize(
     "glob", ["a/test_{0}.py::*", "*::test_op{0}", "*_op{0}[*half*", "*/test_{0}.py::*[8-*"]
 )
-def test_an_id_is_not_tried_against_a_thousand_patterns(glob):
+def test_an_id_is_not_tried_against_a_thousand_patterns(glob, monkeypatch):
+    tried = []
+    monkeypatch.setattr(Pattern, "matches", lambda self, nodeid: not tried.append(self))
     patterns = [Pattern(glob.format(n)) for n in range(1000)]
     assert Index(patterns).find("a/test_77.py::test_op77[8-half]") == (77,)
-    assert sum("matches" in vars(pattern) for pattern in patterns) == 1
+    assert tried == [patterns[77]]
