@@ -74,10 +74,8 @@ class Claims:
         if wish.vram and not self._run.fault:
             self._run.machine.pools.empty()  # Of what unmarked tests have freed.
         self._claimed, self._sized = True, wish.vram > 0
-        if not (
-            (self._may_assume() or not (wish.vram or wish.host))
-            and account.claim_unmeasured(item.nodeid, self._stakes(wish, exact=False))
-        ):
+        may_hurry = self._may_assume() or not (wish.vram or wish.host)
+        if not (may_hurry and account.claim_unmeasured(item.nodeid, self._stakes(wish))):
             self._wait(account, item, test, self._stakes(wish, exact=self._sized))
         test.advice += account.complaints
         account.complaints.clear()
@@ -114,7 +112,7 @@ class Claims:
         is_recent = time.monotonic() - self._asked < RECENT_SECONDS
         return is_recent and self._account is not None and self._account.is_alone
 
-    def _stakes(self, wish: Wish, *, exact: bool) -> dict[str, Stake]:
+    def _stakes(self, wish: Wish, *, exact: bool = False) -> dict[str, Stake]:
         if exact := exact and self._ran_since:
             self._asked, self._ran_since = time.monotonic(), False
         return stakes_for(wish, self._run.machine, self._run.holding(exact=exact))

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Generator
 from contextlib import ExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -23,19 +22,20 @@ class Gate:
         self._run, self._config = run, config
         self._item: pytest.Item | None = None
         self._entered: ExitStack | None = None
-        self._is_open = bool(run.settings.audit)  # Which must see a test before it is a GPU test.
+        self._parts: Parts | None = None
         self._has_reporters = False
         # An option shows in the header, and a controller's tests pass no gate of its own.
         if run.settings != Settings() or getattr(config.option, "tx", None):
             self._add_reporters()
 
-    @cached_property
-    def _parts(self) -> "Parts":
-        from .parts import Parts
+    # No property, as pytest 8.0 reads each one of a plugin when it looks for fixtures.
+    def _open(self) -> "Parts":
+        if self._parts is None:
+            from .parts import Parts
 
-        self._is_open = True
-        self._add_reporters()
-        return Parts(self._run, self._config)
+            self._add_reporters()
+            self._parts = Parts(self._run, self._config)
+        return self._parts
 
     def _add_reporters(self) -> None:
         """They hear every report, so they join only once one may be a GPU test's."""
@@ -66,17 +66,20 @@ class Gate:
             or items.rule_marks_key in item.stash
             or self._run.settings.all_tests
         ):
-            self._parts.guards.judge(item, marks, uses_device)
+            self._open().guards.judge(item, marks, uses_device)
         self._item = item
         try:
-            if self._is_open:
-                self._entered = self._parts.enter(item)
+            # The audit must see a test before it is a GPU test.
+            if self._parts or self._run.settings.audit:
+                self._entered = self._open().enter(item)
             return (yield)
         except BaseException:
             self._leave(*sys.exc_info())
             raise
         finally:
-            self._leave(None, None, None)
+            self._item = None
+            if self._entered is not None:
+                self._leave(None, None, None)
 
     def _leave(self, *exception: Any) -> None:
         entered, self._entered, self._item = self._entered, None, None
@@ -88,6 +91,6 @@ class Gate:
         __tracebackhide__ = True
         if (item := self._item) is not None:
             if self._entered is None:
-                self._entered = self._parts.enter(item)
-            self._parts.guards.admit_late(item)
+                self._entered = self._open().enter(item)
+            self._open().guards.admit_late(item)
         return self._run.device

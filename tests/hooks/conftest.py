@@ -35,6 +35,8 @@ def install(monkeypatch):
 def run(pytester, install, monkeypatch):
     """Run `source` as test_it.py, where pytest and `mark` are known without an import."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    # A .pyc file would pass for a new source of the same length, written in the same second.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
 
     def run(source, *args):
         path = pytester.makepyfile(test_it=source)
