@@ -96,7 +96,7 @@ def test_command(pytester, monkeypatch, command):
         args = [arg.replace("*", "a") for arg in args]
         result = pytester.run(sys.executable, "-m", "pytest_gpulimits.cli", *args)
         assert (result.ret, result.errlines) == ("--fail-never-ran" in args, [])
-    elif command in ("python -m benchmarks merging", "python -m benchmarks overhead"):
+    elif command in ("python -m benchmarks merging", "python -m benchmarks emulator overhead"):
         # These take minutes, so only the name is tried.
         result = pytester.run(sys.executable, *args[:-1], "none")
         result.stderr.fnmatch_lines([f"there is no benchmark 'none'; name any of *{args[-1]}*"])

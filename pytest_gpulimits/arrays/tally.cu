@@ -62,7 +62,7 @@ extern "C" __global__ void tally(const Actual* actual, const Wanted* wanted, Job
       const auto a = value(got[s]);
       const auto b = value(want[s]);
       if (a == b && !(kIsBool && a == poison)) continue;
-      const bool unwritten = a != a || a == poison;
+      const bool unwritten = isnan(double(a)) || a == poison;
       const double error = distance(a, b), bound = atol + times(rtol, fabs(double(b)));
       const i64 k = at + s * blockDim.x;
       if (k >= size || (!unwritten && error <= bound && error <= 0x1.fffffffffffffp1023)) continue;

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
+from .intervals import merged
 from .process import synchronize
 from .usage import usage
 from .virtual_memory import VirtualMemory
@@ -12,17 +13,6 @@ from .virtual_memory import VirtualMemory
 # The filler grows with the range, to keep to about this many mappings. Each takes 40 us on a GPU,
 # and Linux allows a process 65,530.
 _MAPPINGS = 2048
-
-
-def merged(ranges: Iterable[range]) -> list[range]:
-    """The same numbers, in ascending ranges that neither touch nor are empty."""
-    result: list[range] = []
-    for each in sorted(filter(None, ranges), key=lambda each: each.start):
-        if result and each.start <= result[-1].stop:
-            result[-1] = range(result[-1].start, max(result[-1].stop, each.stop))
-        else:
-            result.append(each)
-    return result
 
 
 def _round_up(nbytes: int, granule: int) -> int:

@@ -1,19 +1,14 @@
 """Host memory: what the system has left, and what this process's cgroups leave of that."""
 
-import ctypes
 import mmap
 import os
 import re
-import signal
-import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import psutil
-
-_PR_SET_PDEATHSIG = 1
 
 
 class _Files(NamedTuple):
@@ -112,9 +107,3 @@ def _find_cgroups(proc: Path) -> Iterator[_Files]:
         for level in (inside, *inside.parents):
             limit, usage, stat = (str(Path(mount_point, level, name)) for name in names)
             yield _Files(limit, usage, stat, reclaimable)
-
-
-def die_with_parent() -> None:
-    """So that not even `kill -9` of a run leaves a child of ours behind."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -24,9 +24,8 @@ class Usage:
     def __init__(self) -> None:
         self._current = self._peak = self._torch_peak = 0
         self._base = self._torch_base = self._settled = self._torch_settled = 0
-        self._unhooked: ExitStack | None = (
-            None  # Set only while a hook is wanted, and there is none.
-        )
+        # Set only while a hook is wanted, and there is none.
+        self._unhooked: ExitStack | None = None
         self._base2hook: dict[type, Any] = {}
 
     def add(self, nbytes: int) -> None:

@@ -64,9 +64,8 @@ class Audit:
         try:
             yield
         except BaseException:
-            if (
-                refused := self._take_findings()
-            ):  # The test's own failure stands, with these beside it.
+            # The test's own failure stands, with these beside it.
+            if refused := self._take_findings():
                 item.add_report_section(when, "--gpu-audit", refused)
             raise
         if refused := self._take_findings():

@@ -81,15 +81,14 @@ def _key(report: pytest.TestReport) -> tuple[object, str]:
 
 def _check_destination(path: Path) -> None:
     """Now, and not after an hour of tests."""
+    from ..report.files import is_record
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(path.parent, os.W_OK):
             raise PermissionError(f"{path.parent} is not writable")
-        if path.exists():
-            with path.open("rb") as file:
-                start = file.read(256)
-            # `--gpu-report tests/test_a.py` must not cost the user that file.
-            if start and b'"pytest-gpulimits run"' not in start:
-                raise FileExistsError(f"{path} exists and is no record")
+        # `--gpu-report tests/test_a.py` must not cost the user that file.
+        if path.is_dir() or (path.exists() and path.stat().st_size and not is_record(path)):
+            raise FileExistsError(f"{path} exists and is no record")
     except OSError as error:
         raise pytest.UsageError(f"--gpu-report: {error}; name another file") from None

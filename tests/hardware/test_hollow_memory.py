@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_gpulimits.exceptions import UnsupportedError
-from pytest_gpulimits.hardware.hollow_memory import HollowMemory, lay_out, merged
+from pytest_gpulimits.hardware.hollow_memory import HollowMemory, lay_out
+from pytest_gpulimits.hardware.intervals import merged
 from pytest_gpulimits.hardware.inventory import Inventory
 from pytest_gpulimits.hardware.machine import Machine
 from pytest_gpulimits.hardware.profiles import profile

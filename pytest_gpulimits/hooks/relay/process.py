@@ -55,9 +55,8 @@ class ChildProcess:
     def receive(self, deadline: float | None) -> object:
         """Raises TimeoutError past the deadline, even if the child is still talking."""
         while deadline is None or time.monotonic() < deadline:
-            ended = (
-                self._process.poll() is not None
-            )  # A process that it forked may hold the socket.
+            # A process that it forked may hold the socket.
+            ended = self._process.poll() is not None
             try:
                 if self._connection.poll(0 if ended else 0.05):
                     return self._connection.recv()
