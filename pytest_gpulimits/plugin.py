@@ -37,12 +37,13 @@ def pytest_configure(config: pytest.Config) -> None:
     is_parent = child_key not in config.stash
     is_first = is_parent and not hasattr(config, "workerinput")
     mask = spread(config) if run.settings.spread and is_parent else {}
-    gate = Gate(run, config)
+    rules = _find_rules(config, run.settings.rules)
+    gate = Gate(run, config, has_rules=rules is not None)
     providers.append(gate.provide_device)
     config.add_cleanup(lambda: providers.remove(gate.provide_device))
     # Those of every run. hooks/parts.py has the ones that only a GPU test brings in.
     name2plugin = {
-        "rules": _find_rules(config, run.settings.rules),
+        "rules": rules,
         "relay": is_parent and Relay(run, config, mask),
         "workers": is_first and Workers(),
         "gate": gate,

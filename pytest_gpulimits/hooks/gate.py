@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    def __init__(self, run: Run, config: pytest.Config) -> None:
-        self._run, self._config = run, config
+    def __init__(self, run: Run, config: pytest.Config, *, has_rules: bool) -> None:
+        self._run, self._config, self._has_rules = run, config, has_rules
         self._item: pytest.Item | None = None
         self._entered: ExitStack | None = None
         self._parts: Parts | None = None
@@ -34,6 +34,7 @@ class Gate:
             from .parts import Parts
 
             self._add_reporters()
+            self._run.has_gpu_test = True
             self._parts = Parts(self._run, self._config)
         return self._parts
 
@@ -59,18 +60,13 @@ class Gate:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        marks, uses_device = items.our_marks(item), items.uses_our_fixtures(item)
-        if (
-            marks
-            or uses_device
-            or items.rule_marks_key in item.stash
-            or self._run.settings.all_tests
-        ):
-            self._open().guards.judge(item, marks, uses_device)
+        settings = self._run.settings
+        if settings.all_tests or items.is_gpu_test(item, self._has_rules):
+            self._open().guards.judge(item, items.our_marks(item), items.uses_our_fixtures(item))
         self._item = item
         try:
             # The audit must see a test before it is a GPU test.
-            if self._parts or self._run.settings.audit:
+            if self._parts or settings.audit:
                 self._entered = self._open().enter(item)
             return (yield)
         except BaseException:

@@ -13,15 +13,20 @@ from .markers import GUARDS
 rule_marks_key = pytest.StashKey[list[pytest.Mark]]()
 
 
-def our_marks(item: pytest.Item) -> list[pytest.Mark]:
-    """Nearest first: parameter, function, class, base classes, module, rule file."""
-    marks = []
+def is_gpu_test(item: pytest.Item, has_rules: bool) -> bool:
     node: Node | None = item
     while node is not None:  # Every test pays for this, and iter_markers takes four times as long.
-        for mark in node.own_markers:
-            if mark.name in GUARDS:
-                marks.append(mark)
+        if node.own_markers:
+            for mark in node.own_markers:
+                if mark.name in GUARDS:
+                    return True
         node = node.parent
+    return (has_rules and rule_marks_key in item.stash) or uses_our_fixtures(item)
+
+
+def our_marks(item: pytest.Item) -> list[pytest.Mark]:
+    """Nearest first: parameter, function, class, base classes, module, rule file."""
+    marks = [m for node in item.listchain() for m in node.own_markers if m.name in GUARDS]
     if len(marks) > 1:
         order = [id(mark) for mark in _nearest_first(item)]
         marks.sort(key=lambda mark: order.index(id(mark)))

@@ -49,6 +49,7 @@ class Run:
         self.inventory: Inventory | None = None  # The parent's, in a relay's child.
         self.claim: Callable[[pytest.Item, GpuTest], None] = lambda item, test: None
         self.scope: str | None = None  # The ledger scope of whatever the tests start.
+        self.has_gpu_test = False
         self.fault: str | None = None  # What has spoiled this process.
         self.relaying = False  # Once set, every test runs in a child.
         self.child_holding: Holding | None = None

@@ -51,6 +51,8 @@ class Relay:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
+        if not self._run.has_gpu_test:
+            return None
         if self._parent is None:
             spoiled = self._run.fault and not self._obstacle()
             if not (spoiled or (gpu_test_key in item.stash and self._wants_isolation(item))):
