@@ -162,6 +162,7 @@ def test_a_failure_keeps_its_arrays_until_it_has_been_reported():
 
 
 @pytest.mark.needs_real_gpu
+@pytest.mark.vram("all")  # It reads the card's free memory.
 def test_a_gpu_gives_little_and_gets_it_all_back(gpu_device):
     def free():
         gpu_device.xp.get_default_memory_pool().free_all_blocks()

@@ -101,8 +101,8 @@ MUTANTS = {
     ),
     "batch-drops-its-tail": Mutant(
         "batch.cuh",
-        "body(Batch<kEach, false, Index>{first, step, n});",
-        "return;",
+        "i < end; i += step)",
+        "i < end; i = end)",
         "test_scatter.py::test_matches_reference[straight-float32-int32-0]",
         POISON,
     ),
