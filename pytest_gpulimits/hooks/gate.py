@@ -24,6 +24,8 @@ class Gate:
         self._entered: ExitStack | None = None
         self._parts: Parts | None = None
         self._has_reporters = False
+        # Fixtures that have called get_device(), and will serve later tests without asking again.
+        self._holders: set[object] = set()
         # An option shows in the header, and a controller's tests pass no gate of its own.
         if run.settings != Settings() or getattr(config.option, "tx", None):
             self._add_reporters()
@@ -61,8 +63,10 @@ class Gate:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         settings = self._run.settings
-        if settings.all_tests or items.is_gpu_test(item, self._has_rules):
-            self._open().guards.judge(item, items.our_marks(item), items.uses_our_fixtures(item))
+        shares_device = bool(self._holders) and items.uses_any(item, self._holders)
+        if shares_device or settings.all_tests or items.is_gpu_test(item, self._has_rules):
+            uses_device = shares_device or items.uses_our_fixtures(item)
+            self._open().guards.judge(item, items.our_marks(item), uses_device)
         self._item = item
         try:
             # The audit must see a test before it is a GPU test.
@@ -86,6 +90,7 @@ class Gate:
         """`get_device()`. A test that calls it becomes a GPU test there and then."""
         __tracebackhide__ = True
         if (item := self._item) is not None:
+            self._holders.update(items.wide_fixtures_in_set_up())
             if self._entered is None:
                 self._entered = self._open().enter(item)
             self._open().guards.admit_late(item)

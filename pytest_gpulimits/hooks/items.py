@@ -1,6 +1,8 @@
 """What we need to know of a collected test: our marks on it, and whether it uses our fixtures."""
 
-from collections.abc import Iterator, Mapping
+import sys
+import traceback
+from collections.abc import Collection, Iterator, Mapping
 
 import pytest
 from _pytest.nodes import Node
@@ -62,6 +64,21 @@ def uses_our_fixtures(item: pytest.Item) -> bool:
             if name not in definition.argnames:  # It replaces the one before, rather than wrap it.
                 break
     return False
+
+
+def uses_any(item: pytest.Item, definitions: Collection[object]) -> bool:
+    info = getattr(item, "_fixtureinfo", None)
+    chains = info.name2fixturedefs.values() if info else ()
+    return any(chain[-1] in definitions for chain in chains if chain)
+
+
+def wide_fixtures_in_set_up() -> Iterator[object]:
+    """Those that outlast a test. The stack tells, where a hook would cost every project."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "pytest_fixture_setup":
+            definition = frame.f_locals.get("fixturedef")
+            if definition is not None and definition.scope != "function":
+                yield definition
 
 
 def pytest_will_not_run(item: pytest.Item) -> bool:

@@ -1,5 +1,7 @@
 """Our fixtures, and projects' fixtures of the same name."""
 
+import json
+
 OWN = """
     import pytest
 
@@ -34,6 +36,27 @@ def test_a_wider_fixture_skips_each_of_its_tests(run):
     result = run(source)
     result.assert_outcomes(skipped=2)
     result.stdout.fnmatch_lines([f"SKIPPED ?1? test_it.py:{n}: needs a GPU*" for n in (5, 6)])
+
+
+def test_each_test_of_a_wider_fixture_is_a_gpu_test(run, pytester):
+    source = """
+        from pytest_gpulimits import get_device
+        @pytest.fixture(scope="module")
+        def device(): return get_device()
+        @pytest.fixture
+        def through(device): return device
+        def test_first(device): pass
+        def test_spoils(through): pytest.raises(MemoryError, through.raw_alloc, 2**50)
+        def test_next(device): assert device.peek_last_error() == 0
+        def test_plain(): pass
+    """
+    run(source, "--gpu-emulate=sm_90", "--gpu-report=run.json").assert_outcomes(passed=4)
+    recorded = json.loads((pytester.path / "run.json").read_text())["tests"]
+    assert [test["id"].partition("_it.py::test_")[2] for test in recorded] == [
+        "first",
+        "spoils",
+        "next",
+    ]
 
 
 def test_a_projects_own_gpu_device_makes_no_gpu_test(pytester, run):
