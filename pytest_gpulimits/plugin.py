@@ -1,7 +1,6 @@
 """The entry point: registers the options, markers, fixtures and hooks."""
 
 import os
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +8,7 @@ from .hooks import markers, settings
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.gate import Gate
 from .hooks.relay.hook import Relay, child_key, environment_key
+from .hooks.rule_search import find_rules
 from .hooks.run import Run, run_key
 from .hooks.workers import Workers, spread
 from .launch.current import providers
@@ -37,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     is_parent = child_key not in config.stash
     is_first = is_parent and not hasattr(config, "workerinput")
     mask = spread(config) if run.settings.spread and is_parent else {}
-    rules = _find_rules(config, run.settings.rules)
+    rules = find_rules(config, run.settings.rules)
     gate = Gate(run, config, has_rules=rules is not None)
     providers.append(gate.provide_device)
     config.add_cleanup(lambda: providers.remove(gate.provide_device))
@@ -51,12 +51,3 @@ def pytest_configure(config: pytest.Config) -> None:
     for name, plugin in name2plugin.items():
         if plugin:
             config.pluginmanager.register(plugin, f"gpulimits-{name}")
-
-
-def _find_rules(config: pytest.Config, chosen: Path | None) -> object:
-    path = chosen or config.rootpath / "gpulimits.toml"
-    if chosen is None and not path.exists():
-        return None
-    from .hooks.rules import Rules
-
-    return Rules(path, config.rootpath)

@@ -168,3 +168,21 @@ def test_an_id_is_not_tried_against_a_thousand_patterns(glob, monkeypatch):
     patterns = [Pattern(glob.format(n)) for n in range(1000)]
     assert Index(patterns).find("a/test_77.py::test_op77[8-half]") == (77,)
     assert tried == [patterns[77]]
+
+
+@pytest.mark.parametrize(("directory", "args"), [("project/tests", []), (".", ["project"])])
+def test_a_file_that_the_root_directory_has_moved_from_is_named(
+    pytester, install, monkeypatch, directory, args
+):
+    pytester.makefile(
+        ".toml", **{"project/gpulimits": "version = 1\n[[rule]]\ntests = '*'\nvram = '1 TiB'"}
+    )
+    pytester.makepyfile(**{"project/tests/test_a": "def test_it(): pass"})
+    monkeypatch.chdir(pytester.path / directory)
+    result = pytester.runpytest_inprocess(*args)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*gpulimits.toml:1: *not applied*put an empty pytest.ini beside*"])
+    (pytester.path / "project/pytest.ini").touch()
+    result = pytester.runpytest_inprocess(*args)
+    result.assert_outcomes(skipped=1)
+    result.stdout.no_fnmatch_line("*not applied*")

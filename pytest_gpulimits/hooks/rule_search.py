@@ -1,0 +1,41 @@
+"""Find a run's rule file. A run that has none loads nothing more."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from ..exceptions import advise
+
+_NAME = "gpulimits.toml"
+
+
+def find_rules(config: pytest.Config, chosen: Path | None) -> object:
+    """The plugin to register, if any."""
+    path = chosen or config.rootpath / _NAME
+    if chosen or path.exists():
+        from .rules import Rules
+
+        return Rules(path, config.rootpath)
+    if config.inipath:
+        return None
+    # With no ini file the root directory follows the command, and the tests' ids with it.
+    here = config.invocation_params.dir
+    given = {Path(os.path.normpath(here / each.partition("::")[0])) for each in config.args}
+    nearby = {directory / _NAME for each in given for directory in (each, *each.parents)}
+    stray = max(filter(os.path.isfile, nearby), default=None)
+    return stray and _Stray(stray)
+
+
+class _Stray:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        root = session.config.rootpath
+        advise(
+            f"these rules are not applied, as pytest's root directory is {root}; "
+            "put an empty pytest.ini beside them",
+            str(self._path),
+            1,
+        )
