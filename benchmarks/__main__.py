@@ -26,6 +26,9 @@ _WITHOUT_A_GPU = {"emulator", "overhead", "sharing", "merging"}
 
 known = ["targets", *_NAME2ROWS, *_NAME2TABLE]
 names = set(sys.argv[1:] or known)
+if names & {"-h", "--help"}:
+    print(f"{__doc__}\nThe names: {', '.join(known)}")
+    sys.exit()
 if unknown := names - set(known):
     raise SystemExit(f"there is no benchmark {min(unknown)!r}; name any of {', '.join(known)}")
 if "targets" in names:

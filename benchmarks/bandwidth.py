@@ -74,7 +74,9 @@ def _rows(device: Device, label: str, cases: Iterator[Case]) -> Iterator[Row]:
         copy, straight, short, always = device_times(device, rivals).values()
         share = case.moved / straight.median / (8 / copy.median)
         result = f"{share:.0%}, {case.moved * case.size / straight.median / 1e12:.2f} TB/s"
-        yield Row(f"{case.name}, {label}", straight, f"copy: {copy}", result, "90%", share >= 0.9)
+        yield Row(
+            f"{case.name}, {label}", straight, f"copy: {copy}", result, "90% or more", share >= 0.9
+        )
         yield _beside_straight("… grid-stride", short, straight)
         what = f"Grid-stride under `ALWAYS`, {label}, at its worst: {case.name}"
         capped.append((always.median / straight.median, _beside_straight(what, always, straight)))
@@ -83,4 +85,4 @@ def _rows(device: Device, label: str, cases: Iterator[Case]) -> Iterator[Row]:
 
 def _beside_straight(what: str, ours: Timing, straight: Timing) -> Row:
     cost = ours.median / straight.median - 1
-    return Row(what, ours, "straight-line", f"{cost:+.1%}", "+3%", cost <= 0.03)
+    return Row(what, ours, "straight-line", f"{cost:+.1%}", "3% more", cost <= 0.03)

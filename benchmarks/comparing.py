@@ -36,7 +36,7 @@ def _rows(device: Device) -> Iterator[Row]:
                 f"`assert_close` against {against}, {library}",
                 ours,
                 f"copy: {copy}",
-                f"{ratio:.2f} times, {extra / 2**10:,.1f} KiB extra",
+                f"{ratio:.2f} times as long, {extra / 2**10:,.1f} KiB extra",
                 f"{times} times, {mib} MiB",
                 ratio <= times and extra <= mib * 2**20,
             )

@@ -256,7 +256,7 @@ def _gpu_tests(device: Device, count: int) -> Row:
     once = statistics.median(firsts[::2]) - statistics.median(firsts[1::2])
     what = f"Each GPU test, {where}{', on the emulator' if device.emulated else ''}"
     pairs = list(zip(each[::2], each[1::2], strict=True))
-    return _row(what, pairs, 1, " ms", f", and {once:.1f} s once")
+    return _row(what, pairs, 1, " ms", f", and {once:.1f} s to find the device")
 
 
 def rows(device: Device) -> Iterator[Row]:
