@@ -30,11 +30,13 @@ template <class Walk, int kEach, class Body> __device__ void each_batch(i64 n, B
   const Index tile = blockDim.x * kEach;  // Times blockIdx.x, this passes 2^32 with the items.
   Walk::over(blockIdx.x * tile + threadIdx.x, gridDim.x * tile, n, [&](Index first) {
     const Index step = blockDim.x, end = n;
-    if (kEach == 1 || first + (kEach - 1) * step < end)
-      return body(Batch<kEach, true, Index>{first, step, end});
-    // Only one block gets here, so it goes singly. A partial batch would take more registers, and
-    // with fewer threads resident the grid-stride variants would lose a tenth of their speed.
+    if (kEach == 1 || first + (kEach - 1) * step < end) {
+      body(Batch<kEach, true, Index>{first, step, end});
+    } else {
+      // Only one block gets here, so it goes singly. A partial batch would take more registers, and
+      // with fewer threads resident the grid-stride variants would lose a tenth of their speed.
 #pragma unroll 1
-    for (Index i = first; i < end; i += step) body(Batch<1, true, Index>{i, step, end});
+      for (Index i = first; i < end; i += step) body(Batch<1, true, Index>{i, step, end});
+    }
   });
 }
