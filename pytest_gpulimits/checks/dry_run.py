@@ -28,14 +28,13 @@ from .probes import NAME2PROBE
 from .results import Outcome
 from .runner import Run, Runner
 from .trials import NOT_CHECKED, Trial
+from .unrolling import Unrolling
 
 __tracebackhide__ = is_explained
 
 # No 32-bit offset can overflow within a smaller storage.
 _LARGE_BYTES = 2**31
 _FILLER_BYTES = 2**26
-# A kernel that grows with an axis, past this length, would take hours to compile at the limits.
-_UNROLLED_LINES = 1000
 
 _BOUNDS = Run("bounds")
 
@@ -92,7 +91,6 @@ class DryRunner(Runner):
         _axes_named: Whether the user has vouched for the axes that grow.
         _overruns: Whether the example itself goes out of bounds. Then only `bounds` reports a near
             miss, and the other probes go on.
-        _kernel2lines: The length of each kernel's TTIR when it was first seen.
     """
 
     compares_values = False
@@ -107,14 +105,14 @@ class DryRunner(Runner):
     ) -> None:
         super().__init__(device, example, journal)
         self._watch, self._axes_named = watch, axes_named
-        self._kernel2lines: dict[str, int] = {}
+        self._unrolling = Unrolling()
         self.has_unrolled = self._overruns = False
         for argument in example.arguments:
             cast(torch.Toolkit, argument.toolkit).write_source_for_gpu()
 
     @property
     def has_launched(self) -> bool:
-        return bool(self._kernel2lines)
+        return bool(self._unrolling.kernel2lines)
 
     def room(self) -> int:
         return 2**62
@@ -174,10 +172,9 @@ class DryRunner(Runner):
                 bad_launch=watch.illegal_launch,
                 obstacle=watch.obstacle,
             )
-        for kernel, lines in watch.kernel2lines.items():
-            if lines > max(_UNROLLED_LINES, 2 * self._kernel2lines.setdefault(kernel, lines)):
-                self.has_unrolled = True
-                return Outcome(obstacle=f"{kernel} is unrolled further at each length")
+        if unrolled := self._unrolling.obstacle(watch.kernel2lines):
+            self.has_unrolled = True
+            return Outcome(obstacle=unrolled)
         if not watch.launches:
             return Outcome(obstacle="the op launches no Triton kernel; check it on a GPU")
         for gap in watch.gaps:

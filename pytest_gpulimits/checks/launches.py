@@ -14,6 +14,7 @@ from ..launch.device import Device, machine_of
 from ..launch.naming import logging_launches
 from . import errors
 from .results import Outcome
+from .unrolling import Unrolling
 
 if TYPE_CHECKING:
     from .check import Check
@@ -33,8 +34,8 @@ def observers(device: Device) -> "list[Observer]":
     if device.emulated:
         return []
     info = machine_of(device).device
-    watchers = [_naming, _previewing] if info.vendor == NVIDIA.name else [_previewing]
-    return [partial(each, info) for each in watchers]
+    previewing = partial(_previewing, info, Unrolling())
+    return [partial(_naming, info), previewing] if info.vendor == NVIDIA.name else [previewing]
 
 
 @contextmanager
@@ -64,7 +65,9 @@ def _advise_unevaluated(why: str) -> None:
 
 
 @contextmanager
-def _previewing(device: DeviceInfo, run: "Run", outcome: Outcome) -> Iterator[None]:
+def _previewing(
+    device: DeviceInfo, unrolling: Unrolling, run: "Run", outcome: Outcome
+) -> Iterator[None]:
     if not _can_evaluate():
         yield
         return
@@ -79,6 +82,8 @@ def _previewing(device: DeviceInfo, run: "Run", outcome: Outcome) -> Iterator[No
         outcome.overflow = preview.overflows
     elif preview.obstacle and not outcome.refusal:
         _advise_unevaluated(preview.obstacle)
+    if not outcome.problem:
+        outcome.obstacle = unrolling.obstacle(preview.compiled2lines)
 
 
 def evaluate_only(check: "Check", growth: "Growth", passed: int, length: int) -> "Sighting | None":

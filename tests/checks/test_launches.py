@@ -74,3 +74,10 @@ def test_a_triton_line_is_named_and_the_gpu_does_not_fault(pytester):
     assert result.stdout.str().count("Cast an operand") >= len(wrong)
     result.stdout.no_fnmatch_line("*the op ends in*")
     result.stdout.no_fnmatch_line("*claims nothing and used 16*")
+
+
+def test_an_unrolled_kernel_is_given_up_before_it_takes_long_to_compile(pytester):
+    pytest.importorskip("triton")
+    shutil.copy(TRITON_OPS, pytester.path / "test_ops.py")
+    result = pytester.runpytest_subprocess("-v", "-k", "unrolled", timeout=120)
+    result.stdout.fnmatch_lines(["*not checked (unrolled is unrolled further at each length*"])

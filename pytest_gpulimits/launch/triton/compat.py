@@ -127,6 +127,11 @@ class PendingLaunch(NamedTuple):
     run: Callable[[], Any]
 
 
+def compiled_ttir(compiled: Any) -> str:
+    """Return the TTIR of what a launch has returned, or "" if it has none, as in Gluon."""
+    return str(getattr(compiled, "asm", {}).get("ttir", ""))
+
+
 class _WouldBenchmark(Exception):
     """An autotuner has not yet chosen a configuration for these arguments."""
 

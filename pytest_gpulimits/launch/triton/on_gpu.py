@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .compat import Interception, PendingLaunch, patched
+from .compat import Interception, PendingLaunch, compiled_ttir, patched
 from .tensors import ShapesOnly, is_affordable, is_known
 from .watch import MOST_LAUNCHES, NEAR_BYTES, Stop, Watch, stoppable
 
@@ -20,9 +20,21 @@ __tracebackhide__ = is_explained
 
 @dataclass
 class Preview(Watch):
-    """`seconds` is the time that evaluating took, which is no part of the op's own."""
+    """What one call of an op did, with its launches made.
+
+    - `seconds`: the time that evaluating took, which is no part of the op's own.
+    - `compiled2lines`: the length of each launched kernel's TTIR, as Triton itself compiled it.
+    """
 
     seconds: float = 0
+    compiled2lines: dict[str, int] = field(default_factory=dict)
+
+    def make(self, launch: PendingLaunch) -> Any:
+        """Make the launch, and note its kernel's length."""
+        compiled = launch.run()
+        lines = compiled_ttir(compiled).count("\n")
+        self.compiled2lines[launch.name] = max(lines, self.compiled2lines.get(launch.name, 0))
+        return compiled
 
 
 def _tensors(launch: PendingLaunch) -> list[Any]:
@@ -48,7 +60,7 @@ def previewing(device: DeviceInfo, least_bytes: int, *, benchmarks: bool) -> Ite
             or preview.launches > MOST_LAUNCHES
             or torch.cuda.is_current_stream_capturing()  # Indices cannot be read back then.
         ):
-            return launch.run()
+            return preview.make(launch)
         began = time.perf_counter()
         try:
             preview.evaluate(launch.compile(), device)
@@ -57,7 +69,7 @@ def previewing(device: DeviceInfo, least_bytes: int, *, benchmarks: bool) -> Ite
         preview.seconds += time.perf_counter() - began
         if preview.fault or preview.illegal_launch:
             raise Stop
-        return launch.run()
+        return preview.make(launch)
 
     try:
         patches = Interception(on_launch, benchmarks=benchmarks).patches()
