@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..exceptions import InputError, is_explained
 from ..frameworks import dtype_name, to_host
@@ -25,6 +28,8 @@ _DTYPE2EPSILON = {
 }
 # The default atol allows this many times what a result moves by when the inputs round otherwise.
 _NOISE_FACTOR = 16
+# A value that differs all the same is allowed this many times its own largest move in these draws.
+_SENSITIVITY_FACTOR, _DRAWS = 4, 8
 
 
 class ExampleFails(Exception):
@@ -71,7 +76,9 @@ class Baseline:
         measured = runner.run(Run("measure", measured=True))
         self.measurable, self.peak = not measured.problem, measured.measurement.peak
         self.random = measured.measurement.drew
-        noise = self._noise() if atol is None and not self.random else {}
+        moved = self._movements(0) if atol is None and not self.random else {}
+        # A result that has cancelled to nothing but rounding errors moves by its whole size.
+        noise = {name: typical(each) for name, each in moved.items()}
         self.tolerances = {
             name: self.tolerance(each, noise.get(name, 0)) for name, each in self.results.items()
         }
@@ -91,24 +98,53 @@ class Baseline:
             raise InputError(f"the op cannot be called twice on its example: {outcome.problem}")
         return outcome
 
-    def _noise(self) -> dict[str, float]:
-        """Return how far each result typically moves when half the inputs lose their last bit.
-
-        A result that has cancelled to nothing but rounding errors moves by its whole size.
-        """
-        layouts, rng = {}, np.random.default_rng(0)
+    def _movements(self, seed: int) -> dict[str, NDArray[Any]]:
+        """Return how far each value of the results moves if half the inputs lose their last bit."""
+        layouts, rng = {}, np.random.default_rng(seed)
         for number, each in enumerate(self._runner.example.arguments):
             if epsilon := _DTYPE2EPSILON.get(dtype_name(each.values.dtype)):
                 nudged = to_host(each.values) * (1 - epsilon * rng.integers(2, size=each.shape))
                 layouts[number] = Dense(each.holding(nudged))
-        moved = self._runner.run(Run("noise", layouts)).results if layouts else {}
+        moved = self._runner.run(Run(f"noise {seed}", layouts)).results if layouts else {}
         with np.errstate(all="ignore"):
             return {
-                name: typical(np.asarray(each.values - self.results[name].values))
+                name: np.asarray(abs(each.values - self.results[name].values))
                 for name, each in moved.items()
                 if each.values.dtype.kind in "fc"
-                and each.shape == self.results.get(name, each).shape
+                and name in self.results
+                and each.shape == self.results[name].shape
             }
+
+    @cached_property
+    def _sensitivities(self) -> dict[str, NDArray[Any]]:
+        """The most that each value moves by in several draws, and at least the mean of that.
+
+        The mean is for values that have cancelled to nearly 0, and keep the errors of their larger
+        terms. It is capped by the inputs' own precision, or a mask of -1e9 would excuse anything.
+        """
+        name2most: dict[str, NDArray[Any]] = {}
+        for seed in range(1, 1 + _DRAWS):
+            for name, moved in self._movements(seed).items():
+                name2most[name] = np.fmax(name2most.get(name, 0), np.nan_to_num(moved, posinf=0))
+        floats = (each for each in self._runner.example.arguments if each.kind in "fc")
+        least = min(filter(None, (typical(to_host(each.values)) for each in floats)), default=0)
+        return {
+            name: np.fmax(most, min(most.mean(), self.tolerances[name].rtol * least))
+            for name, most in name2most.items()
+            if most.size
+        }
+
+    def _is_rounding(self, got: Result, wanted: Result) -> bool:
+        """Whether each value that differs is so ill-conditioned that rounding could explain it."""
+        if got.values.shape != wanted.values.shape or (got.values != got.values).any():
+            return False
+        if (moved := self._sensitivities.get(got.name)) is None:
+            return False
+        with np.errstate(all="ignore"):
+            near = abs(got.values - wanted.values) <= _SENSITIVITY_FACTOR * moved
+        rest = np.where(near, np.nan, wanted.values)
+        found = comparison.against(got, rest, self.tolerances[got.name])
+        return not (found and found.gross)
 
     def tolerance(self, result: Result, noise: float) -> Tolerance:
         """Return the user's tolerances, or those that suit the least precise dtype in the call."""
@@ -132,7 +168,8 @@ class Baseline:
                 continue
             if name not in self.unstable:
                 found = comparison.against(got, wanted.values, self.tolerances[name])
-                if found and (found.gross or self.rtol is not None or self.atol is not None):
+                chosen = self.rtol is not None or self.atol is not None
+                if found and (chosen or (found.gross and not self._is_rounding(got, wanted))):
                     return found
             elif not self.has_nan(name) and (found := comparison.nan_in(got)):
                 return replace(found, source=None)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..hardware.specs.sizes import GIB, format_size
 from . import comparison, reproducer
 from .baseline import Baseline
@@ -12,7 +14,7 @@ from .comparison import Difference
 from .example import Example
 from .memory import GuardedMemory, PaddedMemory
 from .reproducer import Assertion
-from .results import Outcome
+from .results import Outcome, Result
 from .runner import Run, Runner
 from .trials import FAILED, NOT_CHECKED, PASSED, REFUSED, Trial
 
@@ -51,8 +53,16 @@ class Check:
     def between_zones(self) -> tuple[Outcome, Difference | None]:
         """The example's run with NaN on both sides of every array, and where it is wrong."""
         outcome = self.runner.run(Run("bounds", memory=GuardedMemory))
-        unwritten = filter(None, map(comparison.poison_in, outcome.results.values()))
+        unwritten = filter(None, map(self._unwritten, outcome.results.values()))
         return outcome, next(unwritten, None) or self.baseline.difference(outcome)
+
+    def _unwritten(self, result: Result) -> Difference | None:
+        """Find poison. A NaN that the op computes may have its bits, but shows among zeros too."""
+        if result.unwritten is not None and self.baseline.has_nan(result.name):
+            zeroed = self.runner.run(Run("bounds zeros", memory=PaddedMemory)).results
+            if (again := zeroed.get(result.name)) and again.shape == result.shape:
+                result = replace(result, unwritten=result.unwritten & ~np.isnan(again.values))
+        return comparison.poison_in(result)
 
     @property
     def strays(self) -> bool:

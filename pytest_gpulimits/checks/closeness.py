@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 # These can be loose, since a wrong index gives a very different value. float32's allows for TF32.
 _DTYPE2RTOL = {
-    "float16": 1e-2,
+    **dict.fromkeys(["float16", "complex32"], 1e-2),
     "bfloat16": 4e-2,
     **dict.fromkeys(["float32", "complex64"], 2e-3),
     **dict.fromkeys(["float64", "complex128"], 1e-9),

@@ -17,6 +17,7 @@ _POWERS = 0, 1, -1, 0.5, -0.5
 
 # Rounding errors add up over billions of terms, so a result that is reduced over them gets this.
 _REDUCED_RTOL = 0.1
+_HEADROOM = 4  # A partial sum may be this many times the largest total.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ class Relation:
 
     def scale(self, repeats: float) -> float:
         return float((repeats / self.repeats) ** self.power)
+
+    def fits_dtype(self, repeats: float) -> bool:
+        """Whether the values stay within their dtype's range, as a long float16 sum does not."""
+        if not self.power:
+            return True
+        least, largest = value_range(self.reference.dtype)
+        values = self.reference.values
+        peak = abs(values[np.isfinite(values)] * 1.0).max(initial=0) * self.scale(repeats)
+        return bool(not peak or least <= peak < largest / _HEADROOM)
 
     def source(self, axis: int, indices: NDArray[np.int64], size: int) -> NDArray[np.int64]:
         """Map indices along an axis that has grown to `size` to those in the reference."""

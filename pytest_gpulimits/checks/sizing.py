@@ -141,10 +141,11 @@ class GrowingRuns:
         ]
 
     def _difference(self, result: Result, length: int) -> Difference | None:
-        baseline = self._check.baseline
-        if relation := self._growth.relations.get(result.name):
+        baseline, repeats = self._check.baseline, length / self._growth.period
+        relation = self._growth.relations.get(result.name)
+        if relation and relation.fits_dtype(repeats):
             loose = baseline.rtol is None and baseline.atol is None
-            return relation.difference(result, length / self._growth.period, loose=loose)
+            return relation.difference(result, repeats, loose=loose)
         return None if baseline.has_nan(result.name) else comparison.poison_in(result)
 
     def point(self, sighting: Sighting) -> Point:

@@ -66,6 +66,8 @@ class Torch(Framework):
 
     def to_numpy(self, array: Array) -> Array:
         array = self.plain(array).detach().resolve_conj().resolve_neg()
+        if array.dtype is self.module.complex32:  # NumPy has no such type.
+            array = array.cfloat()
         return (array.double() if array.is_floating_point() else array).cpu().numpy()
 
     def address(self, array: Array) -> int:

@@ -86,6 +86,50 @@ def test_a_result_that_drifts_is_no_failure():
     assert any("they drift with the length" in (each.reason or "") for each in result.trials)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("power", [1, -1], ids=["a sum", "a mean's gradient"])
+def test_values_that_leave_their_dtypes_range_are_not_called_checked(power):
+    def op(x):
+        return (x[:1].astype("float32") * len(x) ** power).astype(x.dtype)
+
+    result = limits(op, np.full((3, 2), 0.75, "float16"), only="axes", axes=["b _"])
+    assert result.trials[-1].verdict == "not checked"
+    assert result.trials[-1].reason.startswith("they leave their dtype's range")
+
+
+def test_rounding_that_a_few_values_magnify_is_no_failure():
+    def op(x, wrong):
+        seen = x if x.flags.c_contiguous else x * np.float32(1 - 2**-23)
+        result = seen - np.float32([1, 0, 0, 0, 0, 0])
+        result[:, wrong] *= 1 if x.flags.c_contiguous else 1.1
+        return result * np.float32([1e7, 1, 1, 1, 1, 1])
+
+    x = np.ones((3, 6), "float32")
+    assert by_verdict(limits(op, x, [], only="strides"), "passed")
+    with pytest.raises(AssertionError, match="with a step of 2"):
+        limits(op, x, [5], only="strides")
+
+
+def test_a_large_mask_excuses_no_error_beside_it():
+    def op(x, mask):
+        return (x if x.flags.c_contiguous else x[::-1]) + mask
+
+    with pytest.raises(AssertionError, match="axis 0 of x, with a step of 2"):
+        limits(op, normal(4, 6), np.float32([0, -1e9] * 3), only="strides")
+
+
+def test_a_nan_of_the_ops_own_is_not_taken_for_poison():
+    def op(x, written):
+        result = np.empty(3, x.dtype)
+        result[:written] = x[:written]
+        result.view("int32")[0] = -1
+        return result
+
+    assert by_verdict(limits(op, normal(3), 3, only="bounds"), "passed")
+    with pytest.raises(AssertionError, match=r"result\[2\] is poison"):
+        limits(op, normal(3), 2, only="bounds")
+
+
 def test_too_little_memory_gives_the_least_that_would_do():
     result = limits(np.sqrt, abs(normal(3, 5)), only="axes", axes=["b _"])
     reason = next(each.reason for each in result.trials if "2^31 bytes" in each.what)
@@ -238,6 +282,13 @@ def test_torch_tables_and_an_op_that_puts_its_generator_back():
     ids, table = torch.tensor([1, 4, 2]), torch.randn(7, 64)
     result = limits(torch.nn.functional.embedding, ids, table, skip="axes")
     assert "tables: input into weight, past 2^32 elements of weight" in by_verdict(result, "passed")
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_torch_complex32():
+    torch = pytest.importorskip("torch")
+    x = torch.randn(3, 5, dtype=torch.float16)
+    assert by_verdict(limits(torch.complex, x, x + 1, only="bounds"), "passed")
 
 
 def test_torch_compile_stays_compiled():

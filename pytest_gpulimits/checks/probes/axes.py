@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..check import Check
 from ..growth import NAME_THE_AXES, Growth, growths
-from ..ladder import Ladder, Terms
+from ..ladder import Ladder, Progress, Terms
 from ..trials import NOT_CHECKED, PASSED, REFUSED, Trial
 
 # The longest that one run may be expected to take, along a guessed axis and along a named one.
@@ -23,7 +23,8 @@ def probe(check: Check) -> Iterator[Trial]:
             ladder = Ladder(check, each, terms)
             yield from ladder.climb()
             trials = ladder.progress.trials
-            yield from _unrelated(check, each, trials)
+            if any(trial.verdict == PASSED for trial in trials):
+                yield from _uncompared(check, each, ladder.progress)
             if ladder.progress.fatal:  # Each further fault would cost a new process.
                 return
         else:
@@ -35,15 +36,28 @@ def probe(check: Check) -> Iterator[Trial]:
         yield Trial("axes", "any axis", NOT_CHECKED, reason)
 
 
-def _unrelated(check: Check, growth: Growth, trials: list[Trial]) -> Iterator[Trial]:
-    """Yield a trial for the results that have passed without their values being compared."""
+def _uncompared(check: Check, growth: Growth, progress: Progress) -> Iterator[Trial]:
+    """Yield trials for the results that have passed without their values being compared."""
     known = growth.relations.keys() | check.baseline.unstable
-    names = [name for name in growth.reference if name not in known]
-    if names and any(trial.verdict == PASSED for trial in trials):
-        reason = (
-            "they neither repeat nor scale with the axis, so only faults and unwritten values "
-            "were looked for; compare them with a reference, or leave the axis out with axes="
-        )
-        yield Trial(
-            "axes", f"the values of {', '.join(names)} along {growth.what}", NOT_CHECKED, reason
-        )
+    unrelated = [name for name in growth.reference if name not in known]
+    out_of_range = [
+        name
+        for name, relation in growth.relations.items()
+        if name not in progress.ignored and not relation.fits_dtype(progress.passed / growth.period)
+    ]
+    for names, why, cure in (
+        (
+            unrelated,
+            "they neither repeat nor scale with the axis",
+            "compare them with a reference, or leave the axis out with axes=",
+        ),
+        (
+            out_of_range,
+            "they leave their dtype's range as the axis grows",
+            "give an example in a dtype of wider range, such as bfloat16",
+        ),
+    ):
+        if names:
+            what = f"the values of {', '.join(names)} along {growth.what}"
+            reason = f"{why}, so only faults and unwritten values were looked for; {cure}"
+            yield Trial("axes", what, NOT_CHECKED, reason)
