@@ -7,6 +7,7 @@ torch's list of examples needs the package expecttest. In a reproducer, `op` is 
 """
 
 import itertools
+import re
 
 import pytest
 
@@ -15,10 +16,15 @@ pytest.importorskip("expecttest")
 op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
 tree_leaves = torch.utils._pytree.tree_leaves
 
+# The narrowest come first, as they reach a limit on the least memory. A long sum overflows float16.
+DTYPES = torch.bfloat16, torch.float16, torch.float32
+
 NAME2INFO = {info.full_name: info for info in op_db if info.supports_autograd}
 
-# Their results depend on where an array lies in its storage, which the probes change.
-for name in [name for name in NAME2INFO if name.startswith("as_strided")]:
+# as_strided depends on where an array lies in its storage, which the probes change. to_sparse gives
+# no dense result, and eig refuses a gradient with arbitrary weights.
+LEFT_OUT = r"as_strided.*|to_sparse|linalg\.eig"
+for name in [name for name in NAME2INFO if re.fullmatch(LEFT_OUT, name)]:
     del NAME2INFO[name]
 
 
@@ -35,7 +41,7 @@ def example(name, device="cuda"):
     """Return the op, and the arguments of its largest small example in the narrowest float."""
     info = NAME2INFO[name]
     dtypes = info.supported_backward_dtypes(device)
-    dtype = next((each for each in (torch.float16, torch.float32) if each in dtypes), None)
+    dtype = next((each for each in DTYPES if each in dtypes), None)
     torch.manual_seed(0)
     samples = info.sample_inputs(device, dtype, requires_grad=True) if dtype else []
     samples = [each for each in itertools.islice(samples, 50) if tensors(each)]
