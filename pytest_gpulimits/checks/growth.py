@@ -50,6 +50,7 @@ class Growth:
         relations: How they follow, for those results that do.
         followers: The results whose shapes change with the length.
         compiles: How many of the last sizes in a row made the op compile for long.
+        is_row_wise: Whether each row of a result is known to depend on that row alone.
     """
 
     axes: AxisSet
@@ -62,6 +63,7 @@ class Growth:
     relations: dict[str, Relation] = field(default_factory=dict)
     followers: set[str] = field(default_factory=set)
     compiles: int = 0
+    is_row_wise: bool = False
 
     @property
     def is_trusted(self) -> bool:

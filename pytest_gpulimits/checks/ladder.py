@@ -131,11 +131,15 @@ class Ladder:
         seconds = progress.pace.too_slow(size.length, goal.length, power, self._terms.seconds)
         if progress.compiles >= 2 and not named:
             self._stop(f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}")
-        elif seconds is not None:
+        elif seconds is not None and not self._is_at_twin(goal):
             cure = "give a narrower example" if named else NAME_THE_AXES
             why = f"a run would take about {seconds:,.0f} s"
             self._evaluate_the_rest(why, lambda size: f"to wait longer, {cure}")
         return not progress.done
+
+    def _is_at_twin(self, goal: Size) -> bool:
+        """Whether the last run was just below `goal`'s limit, and so took as long as it will."""
+        return goal.has_twin_below and self.progress.passed >= _CONTROL_SHARE * goal.length
 
     def _timed(self, length: int, *, hollow: bool, measured: bool) -> Sighting:
         """Make a run, and make it again if it was slower than expected.

@@ -108,7 +108,10 @@ def _growth(check: Check, count: int) -> Growth:
         for name, result in baseline.results.items()
     }
     blocks, what = dict(enumerate(arguments)), axes.describe(arguments)
-    return Growth(axes, what, blocks, count, (count, 2 * count), 1, baseline.results, relations)
+    lengths = count, 2 * count
+    return Growth(
+        axes, what, blocks, count, lengths, 1, baseline.results, relations, is_row_wise=True
+    )
 
 
 def _require_rows(results: Sequence[Result], rows: int) -> None:

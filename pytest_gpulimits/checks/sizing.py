@@ -19,6 +19,7 @@ from .sizes import Extent, Model, Point
 
 _SLACK_BYTES = 2**26  # Added to a large run's need, for workspaces and the pool's rounding.
 _HOLLOW_BYTES = GIB, 2 * GIB  # The physical memory that a hollow run may take: the least and most.
+_NEAR_BYTES = 2**21
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 
@@ -100,7 +101,7 @@ class GrowingRuns:
         if hollow:
             budget = min(max(runner.room(), _HOLLOW_BYTES[0]), _HOLLOW_BYTES[1])
             # A result's rows may depend on the arguments' rows nearby, so those are real too.
-            near = 0 if self._is_row_wise() else 2 * growth.period
+            near = self._near_rows()
             real = merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
             memory = partial(HollowRows, rows=length, windows=real, slabs=slabs, budget=budget)
             need = min(budget, runner.room())
@@ -126,13 +127,20 @@ class GrowingRuns:
         ]
         return Sighting(length, hollow, run, outcome, list(filter(None, found)))
 
-    def _is_row_wise(self) -> bool:
-        """Whether each row of each result depends on that row of the arguments alone."""
+    def _near_rows(self) -> int:
+        """Return how many rows on each side of a compared row it may depend on.
+
+        A result that repeats exactly may still mix rows within a period, as a chunked scan does.
+        Very wide rows are then taken to stand alone, as more of them would not fit.
+        """
         growth = self._growth
-        return all(
-            set(each.periods.values()) <= {growth.period} and not each.edge
-            for each in growth.relations.values()
-        )
+        if growth.is_row_wise:
+            return 0
+        relations = growth.relations.values()
+        if any(each.edge or set(each.periods.values()) - {growth.period} for each in relations):
+            return 2 * growth.period
+        widest = max(block.size * block.itemsize for block in growth.blocks.values())
+        return min(growth.period, _NEAR_BYTES * growth.period // widest)
 
     def unseen(self, hollow: bool) -> list[str]:
         """Return the results that depend on all rows, which hollow memory does not have."""
