@@ -1,6 +1,7 @@
 """What a check's probes share, and the verdict on a run that should change nothing."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -92,7 +93,9 @@ class Check:
         trial = Trial(probe, what, PASSED, self.baseline.caveat, max(e.reach for e in layouts))
         if reason := outcome.failure or (difference and difference.text):
             shown = ", ".join(map(str, layouts))
-            script = reproducer.script(self.runner, layouts, self.assertion(difference))
+            resized = any(each.shape != each.argument.shape for each in layouts)
+            assertions = [] if resized and outcome.fault else self.assertions(outcome, difference)
+            script = reproducer.script(self.runner, layouts, assertions, outcome=outcome)
             details = *outcome.notes, f"smallest seen to fail: {shown}"
             return replace(trial, verdict=FAILED, reason=reason, details=details, reproducer=script)
         if outcome.refusal:
@@ -104,8 +107,25 @@ class Check:
             return replace(trial, verdict=NOT_CHECKED, reason=outcome.obstacle)
         return trial
 
-    def assertion(self, difference: Difference | None) -> Assertion | None:
-        """Return what a reproducer should assert of a wrong result."""
-        if difference is None or difference.name in self.baseline.unstable:
-            return None
-        return Assertion(difference.name, rtol=self.baseline.tolerances[difference.name].rtol)
+    def assertions(self, outcome: Outcome, difference: Difference | None) -> list[Assertion]:
+        """Return what a reproducer should assert of a run whose results should be the example's.
+
+        After a fault that is every result, as the same stray access may not fault in a script.
+        """
+        if difference and difference.is_nan and difference.source is None:
+            return [Assertion(difference.name, expected=None)]
+        baseline, names = self.baseline, [difference.name] if difference else []
+        if outcome.fault:
+            names = self.comparable(baseline.results)
+        return [Assertion(name, rtol=baseline.tolerances[name].rtol) for name in names]
+
+    def comparable(self, names: Iterable[str]) -> list[str]:
+        """Return those of the results that have values, all finite and the same in every run."""
+        baseline = self.baseline
+        return [
+            name
+            for name in names
+            if self.runner.compares_values
+            and not (baseline.has_nan(name) or name in baseline.unstable)
+            and baseline.results[name].values.size
+        ]

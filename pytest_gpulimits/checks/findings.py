@@ -7,6 +7,7 @@ from dataclasses import replace
 from . import reproducer
 from .check import Check
 from .growth import Growth
+from .relations import Relation
 from .reproducer import Assertion
 from .sizes import GRID_LIMIT, Size
 from .sizing import Sighting
@@ -53,18 +54,24 @@ def _index(position: tuple[int, ...], axes: dict[int, int]) -> str:
     return f"[{', '.join(parts[: max(axes) + 1])}]" if axes else ""
 
 
-def _assertion(growth: Growth, seen: Sighting) -> Assertion | None:
-    difference = seen.differences[0] if seen.differences else None
-    relation = difference and growth.relations.get(difference.name)
-    if not (difference and relation) or difference.position is None or difference.source is None:
-        return None
-    return Assertion(
-        difference.name,
-        _index(difference.position, relation.periods),
-        _index(difference.source, relation.periods),
-        relation.scale(seen.length / growth.period),
-        relation.tolerance.rtol,
-    )
+def _assertions(check: Check, growth: Growth, seen: Sighting) -> list[Assertion]:
+    """Compare the wrong value's slice. After a fault, compare the last slice of each result."""
+    if seen.outcome.fault:  # The same stray access may not fault in a script.
+        local = [name for name, each in growth.relations.items() if each.is_local]
+        return [_last_slice(name, growth.relations[name]) for name in check.comparable(local)]
+    if not seen.differences or (difference := seen.differences[0]).position is None:
+        return []
+    if difference.source is None:
+        return check.assertions(seen.outcome, difference)
+    relation = growth.relations[difference.name]
+    got, expected = (_index(e, relation.periods) for e in (difference.position, difference.source))
+    scale = relation.scale(seen.length / growth.period)
+    return [Assertion(difference.name, got, expected, scale, relation.tolerance.rtol)]
+
+
+def _last_slice(name: str, relation: Relation) -> Assertion:
+    last = _index((-1,) * len(relation.reference.shape), relation.periods)
+    return Assertion(name, last, last, rtol=relation.tolerance.rtol)
 
 
 def of_growth(
@@ -88,10 +95,11 @@ def of_growth(
     relation = seen.differences and growth.relations.get(seen.differences[0].name)
     sound_length = relation.repeats * growth.period if relation else growth.lengths[0]
     sound = runner.layouts(replace(seen.run, layouts=growth.layouts(sound_length)))
+    assertions = _assertions(check, growth, seen)
     return replace(
         trial,
         verdict=FAILED,
         reason=seen.outcome.failure or seen.differences[0].text,
         details=tuple(details),
-        reproducer=reproducer.script(runner, layouts, _assertion(growth, seen), sound),
+        reproducer=reproducer.script(runner, layouts, assertions, sound, outcome=seen.outcome),
     )

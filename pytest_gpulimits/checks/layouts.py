@@ -18,6 +18,7 @@ from .example import Argument
 from .memory import MARGIN_BYTES, HollowRows, RealMemory
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
+_GAP_ELEMENTS = 2**16
 
 # The most times that a `Spread` maps its page. A mapping is slow on a GPU, and a large page is slow
 # to fill on the host.
@@ -104,6 +105,18 @@ class Misaligned(Dense):
     @property
     def offset(self) -> int:
         return 1
+
+
+class Surrounded(Dense):
+    """The argument has a gap on each side. A reproducer has these in place of guard zones."""
+
+    @property
+    def offset(self) -> int:
+        return _GAP_ELEMENTS
+
+    @property
+    def reach(self) -> int:
+        return super().reach + _GAP_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)

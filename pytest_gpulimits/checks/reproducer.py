@@ -1,5 +1,6 @@
 """Write a short script that builds a failing run's inputs on real memory, and calls the op."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,22 +8,41 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..frameworks import dtype_name, to_host
+from . import comparison
 from .example import Argument
 from .layouts import Dense
+from .results import Outcome
 from .runner import Runner
 
-_LITERAL_ELEMENTS = 32  # A larger array is drawn at random, between its least and largest values.
+# A larger array is drawn at random, between its least and largest values. Integers get more room,
+# as random indices or offsets may make an invalid call.
+_LITERAL_FLOATS, _LITERAL_INTEGERS = 32, 256
+_MOST_ASSERTIONS = 3
+_SMALL_BYTES, _SMALL_BLOCKS = 2**20, 256  # A pool has many holes that would fit a small array.
 
 
 @dataclass(frozen=True)
 class Assertion:
-    """`result[got]` of the failing call should equal `scale * result[expected]` of a sound one."""
+    """`result[got]` of the failing call should equal `scale * result[expected]` of a sound one.
+
+    If `expected` is None, the result should only be free of NaN.
+    """
 
     result: str
     got: str = ""
-    expected: str = ""
+    expected: str | None = ""
     scale: float = 1
     rtol: float = 0
+
+    def source(self, got: str, expected: str) -> str:
+        """Return the statement, given the variables that hold the whole result of each call."""
+        got += self.got
+        if self.expected is None:
+            return f"assert ({got} == {got}).all()  # No NaN."
+        expected += self.expected + f" * {self.scale:.6g}" * (self.scale != 1)
+        if not self.rtol:
+            return f"assert ({got} == {expected}).all()"
+        return f"assert abs({got} - {expected}).max() <= {self.rtol:.2g} * abs({expected}).max()"
 
 
 class _Source(str):
@@ -43,7 +63,8 @@ def _values(runner: Runner, argument: Argument) -> str:
     """Return a NumPy expression for values like the argument's."""
     values = runner.example.name2sample[argument.name] if runner.lost else to_host(argument.values)
     shape = argument.shape
-    if 0 < values.size == argument.size <= _LITERAL_ELEMENTS and np.isfinite(values).all():
+    most = _LITERAL_FLOATS if argument.kind in "fc" else _LITERAL_INTEGERS
+    if 0 < values.size == argument.size <= most and np.isfinite(values).all():
         return repr((values.round(4) if argument.kind in "fc" else values).reshape(shape).tolist())
     finite = values[np.isfinite(values)].real
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
@@ -52,7 +73,7 @@ def _values(runner: Runner, argument: Argument) -> str:
     return f"rng.integers({int(low)}, {int(high) + 1}, {shape})"
 
 
-def _function(runner: Runner, returned: str | None, scaled: bool) -> list[str]:
+def _function(runner: Runner, returned: Sequence[str], scaled: bool) -> list[str]:
     """Return the lines of a function that calls the op as the runner does."""
     example = runner.example
     names = [_variable(each.name) for each in example.arguments]
@@ -68,30 +89,49 @@ def _function(runner: Runner, returned: str | None, scaled: bool) -> list[str]:
         lines.append(f"ends = [{', '.join(ends)}]")
         lines.append(f"torch.autograd.backward(ends, [{weight} for y in ends])")
     lines += filter(None, [example.toolkit.wait_source])
-    for each, name in zip(example.arguments, names, strict=True):
-        if returned in (each.name, f"{each.name}.grad"):
-            returned = name + returned.removeprefix(each.name)
-    lines.append(f"return {returned or 'result'}")
+    name2source = {
+        each.name + suffix: name + suffix
+        for each, name in zip(example.arguments, names, strict=True)
+        for suffix in ("", ".grad")
+    }
+    lines.append(f"return {', '.join(name2source.get(e, e) for e in returned) or 'result'}")
     return [f"def run({', '.join(names)}):", *(f"    {line}" for line in lines)]
+
+
+def _poisoning(runner: Runner, outcome: Outcome | None) -> list[str]:
+    """Return lines that leave NaN in the pool, if the run has left a result unwritten."""
+    results = list(outcome.results.values()) if outcome else []
+    unwritten = next(filter(comparison.poison_in, results), None)
+    floats = [e for e in runner.example.arguments if e.kind in "fc" and e.framework.is_mutable]
+    if not (unwritten and floats):
+        return []
+    nbytes, blocks = math.prod(unwritten.shape) * unwritten.itemsize, _SMALL_BLOCKS
+    if nbytes > _SMALL_BYTES:  # One block, from which the pool cuts all that the op allocates.
+        nbytes, blocks = 2 * sum(math.prod(e.shape) * e.itemsize for e in results), 1
+    like = floats[0]
+    full = like.toolkit.full_source(_variable(like.name), -(-nbytes // like.itemsize), "numpy.nan")
+    return [f"[{full} for _ in range({blocks})]  # Freed at once, so new arrays start as NaN."]
 
 
 def script(
     runner: Runner,
     layouts: Sequence[Dense],
-    assertion: Assertion | None = None,
+    assertions: Sequence[Assertion] = (),
     sound: Sequence[Dense] | None = None,
     *,
+    outcome: Outcome | None = None,
     busy_stream: bool = False,
     comment: str = "",
 ) -> str:
     """Return a script that calls the op on `layouts`.
 
-    With an `assertion`, it also calls the op on the layouts `sound`, by default the example's.
+    For the `assertions`, it also calls the op on the layouts `sound`, by default the example's.
+    `outcome` is that of the run which failed.
     """
-    example = runner.example
+    example, assertions = runner.example, assertions[:_MOST_ASSERTIONS]
     lines = [*dict.fromkeys("\n".join(each.imports for each in example.toolkits).split("\n")), ""]
-    scaled = bool(assertion and assertion.scale != 1)
-    lines += [*_function(runner, assertion.result if assertion else None, scaled), ""]
+    scaled = any(each.scale != 1 for each in assertions)
+    lines += [*_function(runner, [each.result for each in assertions], scaled), ""]
     lines.append("rng = numpy.random.default_rng(0)")
 
     def draw(argument: Argument, name: str) -> None:
@@ -111,11 +151,11 @@ def script(
     for layout in layouts:
         draw(layout.argument, _variable(layout.argument.name))
     failing = [build(layout, number, "bad") for number, layout in enumerate(layouts)]
-    if assertion:
+    if any(each.expected is not None for each in assertions):
         sound = sound or [Dense(layout.argument) for layout in layouts]
         names = ", ".join(build(layout, number, "ok") for number, layout in enumerate(sound))
-        scale = f" * {assertion.scale:.6g}" if scaled else ""
-        lines.append(f"expected = run({names}){assertion.expected}{scale}")
+        lines.append(f"expected = run({names})")
+    lines += _poisoning(runner, outcome)
     if busy_stream:
         late = [
             (n, each) for n, each in zip(failing, layouts, strict=True) if each.argument.kind == "f"
@@ -124,8 +164,8 @@ def script(
         lines += [example.toolkit.wait_source, *example.toolkit.busy_stream_source()]
         lines += [f"{name}[...] = {_variable(each.argument.name)}" for name, each in late]
     lines += [f"# {comment}"] * bool(comment)
-    if not assertion:
-        return "\n".join([*lines, f"run({', '.join(failing)})"])
-    lines.append(f"got = run({', '.join(failing)}){assertion.got}")
-    close = f"abs(got - expected).max() <= {assertion.rtol:.2g} * abs(expected).max()"
-    return "\n".join([*lines, f"assert {close if assertion.rtol else '(got == expected).all()'}"])
+    lines.append(f"{'got = ' * bool(assertions)}run({', '.join(failing)})")
+    for number, each in enumerate(assertions):
+        index = f"[{number}]" * (len(assertions) > 1)
+        lines.append(each.source(f"got{index}", f"expected{index}"))
+    return "\n".join(lines)

@@ -130,6 +130,18 @@ def test_a_nan_of_the_ops_own_is_not_taken_for_poison():
         limits(op, normal(3), 2, only="bounds")
 
 
+def test_rows_that_mix_within_a_period_have_real_neighbours_on_hollow_memory():
+    def op(x):
+        assert x.shape[1] == 2**12
+        y = np.empty(len(x), x.dtype)
+        y[...] = x[np.arange(len(x)) // 5 * 5, 7]  # The first row of each chunk of 5.
+        return y
+
+    x = normal(15, 2**12 + 1)[:, 1:]
+    passed = by_verdict(limits(op, x, only=["axes", "alignment"], axes=["b _"]), "passed")
+    assert "axes: axis 0 of x, past 2^32 elements of x" in passed
+
+
 def test_too_little_memory_gives_the_least_that_would_do():
     result = limits(np.sqrt, abs(normal(3, 5)), only="axes", axes=["b _"])
     reason = next(each.reason for each in result.trials if "2^31 bytes" in each.what)
@@ -331,6 +343,11 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
     with pytest.raises(AssertionError, match="the op ends in an illegal address") as caught:
         limits(op, np.arange(6, dtype="int32").reshape(3, 2), axes=["b _"])
     assert "[[0, 1], [2, 3], [4, 5]]" in str(caught.value)
+    if rows > 3:  # In a script, the same stray access may only give wrong values.
+        script = next(each.reproducer for each in caught.value.trials if each.reproducer)
+        exec(script, {"op": lambda x: x + 1})
+        with pytest.raises(AssertionError):
+            exec(script, {"op": lambda x: x + (len(x) < rows)})
 
 
 TEST_FILE = """

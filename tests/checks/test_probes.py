@@ -176,9 +176,20 @@ def test_strides(gpu_device, gpu_check, x, old, new, what):
     assert "smallest seen to fail: x (6, 100) with strides (" in text
 
 
-def test_the_reproducer_fails_by_itself_and_passes_for_the_fix(gpu_device, gpu_check, x):
-    wrong = sampler(gpu_device, " * s1]", "]")
-    text = failure(gpu_check, wrong, x, only="strides")
+@pytest.mark.parametrize(
+    ("old", "new", "probe"),
+    [
+        (" * s1]", "]", "strides"),
+        ("k / 8 * (width - 1)", "k / 8 * width", "bounds"),
+        ("k < 16", "k < 15", "bounds"),
+    ],
+    ids=["a stride ignored", "a read outside", "a value unwritten"],
+)
+def test_the_reproducer_fails_by_itself_and_passes_for_the_fix(
+    gpu_device, gpu_check, x, old, new, probe
+):
+    wrong = sampler(gpu_device, old, new)
+    text = failure(gpu_check, wrong, x, only=probe)
     script = "\n".join(line[4:] for line in text.splitlines() if line.startswith("    "))
     exec(script, {"op": sampler(gpu_device)})
     with pytest.raises(AssertionError):

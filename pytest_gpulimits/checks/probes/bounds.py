@@ -12,6 +12,7 @@ from .. import reproducer
 from ..axis_sets import listed
 from ..check import Check
 from ..fenced_memory import FencedMemory
+from ..layouts import Dense, Surrounded
 from ..memory import GuardedMemory
 from ..runner import Run
 from ..trials import FAILED, PASSED, Trial
@@ -25,7 +26,12 @@ def between_guard_zones(check: Check) -> Trial:
     trial = check.judge("bounds", "every array between guard zones", run, outcome, difference)
     if difference and (culprits := _read_outside(check)):
         trial = replace(trial, details=(f"the op reads outside {listed(culprits)}", *trial.details))
-    return _with_advice(check, trial)
+    if not difference:
+        return _with_advice(check, trial)
+    layouts = [Surrounded(each) if each.size else Dense(each) for each in check.example.arguments]
+    assertions = check.assertions(outcome, difference)
+    script = reproducer.script(check.runner, layouts, assertions, outcome=outcome)
+    return replace(trial, reproducer=script)
 
 
 def probe(check: Check) -> Iterator[Trial]:

@@ -21,13 +21,11 @@ def probe(check: Check) -> Iterator[Trial]:
             each for name, each in outcome.results.items() if not check.baseline.has_nan(name)
         )
         unwritten = next(filter(None, map(comparison.poison_in, results)), None)
-        if unwritten:  # The example's values are no reference for it.
-            outcome = replace(outcome, fault=unwritten.text)
-        trial = check.judge("empty", f"{growth.what} at length 0", run, outcome, None)
+        trial = check.judge("empty", f"{growth.what} at length 0", run, outcome, unwritten)
         if outcome.fatal and "ASSERT" in str(outcome.fault).upper():
             trial = Trial("empty", trial.what, REFUSED, "an assertion on the device fails")
         elif trial.verdict == FAILED and not outcome.bad_launch and not _sets_the_size(growth):
-            reason = f"the axis may be tied to another size, as {outcome.fault}; {NAME_THE_AXES}"
+            reason = f"the axis may be tied to another size, as {trial.reason}; {NAME_THE_AXES}"
             trial = Trial("empty", trial.what, NOT_CHECKED, reason)
         yield replace(trial, reason=None) if trial.reason == check.baseline.caveat else trial
         if outcome.fatal and trial.verdict == FAILED:

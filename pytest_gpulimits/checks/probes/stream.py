@@ -32,9 +32,9 @@ def probe(check: Check) -> Iterator[Trial]:
         run = replace(run, key="stream busy", stage=partial(_arrive_late, toolkit, seconds))
         trial, outcome = check.try_unchanged("stream", "on a busy side stream", run)
     if trial.verdict == FAILED:
-        assertion = check.assertion(check.baseline.difference(outcome))
+        assertions = check.assertions(outcome, check.baseline.difference(outcome))
         layouts = check.runner.layouts(run)
-        script = reproducer.script(check.runner, layouts, assertion, busy_stream=True)
+        script = reproducer.script(check.runner, layouts, assertions, busy_stream=True)
         hint = "it passes on the default stream: launch every kernel on the current stream"
         trial = replace(trial, details=(*trial.details, hint), reproducer=script)
     yield trial

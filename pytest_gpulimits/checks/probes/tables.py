@@ -156,9 +156,11 @@ class _Lookup:
         trial = check.judge("tables", what, run, outcome, difference)
         if trial.verdict != FAILED:
             return trial, outcome
-        assertion = check.assertion(difference)
-        if assertion and outcome.results[assertion.result].indices:
-            assertion = replace(assertion, got=f"[{rows}:]")
-        script = reproducer.script(check.runner, check.runner.layouts(run), assertion)
+        shifted = {name for name, each in control.results.items() if each.indices}
+        assertions = [
+            replace(each, got=f"[{rows}:]") if each.result in shifted else each
+            for each in check.assertions(outcome, difference)
+        ]
+        script = reproducer.script(check.runner, check.runner.layouts(run), assertions)
         alone = [f"seen on hollow memory alone; {memory_advice(need, room, 'confirm')}"] * hollow
         return replace(trial, details=(*trial.details, *alone), reproducer=script), outcome
