@@ -1,8 +1,14 @@
 """The entry point: registers the options, markers, fixtures and hooks."""
 
+# ruff: noqa: E402
+
 from collections.abc import Generator
 
 import pytest
+
+from .hooks import compat
+
+compat.stop_rewriting("pytest_gpulimits")  # Before the imports that it makes faster.
 
 from .hooks import dry_run, markers, options
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device

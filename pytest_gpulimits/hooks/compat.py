@@ -23,6 +23,17 @@ if TYPE_CHECKING:
 # Called in every run.
 
 
+def stop_rewriting(package: str) -> None:
+    """Have Python import the package's remaining modules, in place of pytest's assertion rewriter.
+
+    pytest rewrites all of a plugin's package, and so cannot use the .pyc files that pip wrote.
+    Where it may not write its own, as in many containers, it compiles each module in every run.
+    """
+    for finder in sys.meta_path:
+        with suppress(AttributeError):
+            finder._must_rewrite.discard(package)  # type: ignore[attr-defined]
+
+
 def unknown_ini_keys(config: pytest.Config) -> list[str]:
     """Return the keys of the ini file that no plugin has declared."""
     return list(getattr(config, "_get_unknown_ini_keys", list)())

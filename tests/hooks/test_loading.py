@@ -38,6 +38,22 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
     assert [line for line in lines if "gpu" in line.lower()] == []
 
 
+def test_pytest_rewrites_a_projects_asserts_and_not_ours(pytester):
+    pytester.makepyfile(
+        early="import pytest; pytest.register_assert_rewrite('pytest_gpulimits')",
+        test_it="""
+        from importlib.machinery import SourceFileLoader
+        import pytest_gpulimits.hooks.lifecycle as ours
+
+        def test_it():
+            assert type(ours.__loader__) is SourceFileLoader
+            assert type(__loader__) is not SourceFileLoader
+        """,
+    )
+    # An editable install may not be marked for rewriting by itself.
+    pytester.runpytest_subprocess("-p", "early", "-Werror").assert_outcomes(passed=1)
+
+
 @pytest.mark.parametrize(
     "removal",
     [
