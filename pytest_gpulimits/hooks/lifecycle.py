@@ -15,10 +15,11 @@ from ..launch.current import CheckLog, Rerun
 from . import compat
 from .isolation.recording import Recorder
 from .skipping import marks
-from .state import GpuTest, RunState
+from .state import RunState
 
 if TYPE_CHECKING:
     from ..launch.device import Device
+    from .runtest.running import GpuTest
 
 _Reporting = Generator[None, pytest.TestReport, pytest.TestReport]
 
@@ -39,13 +40,14 @@ class Lifecycle:
         self._wide_fixtures: list[object] = []
         self._device_fixtures: set[object] = set()
 
-    def _begin(self, item: pytest.Item, *, uses_device: bool, late: bool = False) -> GpuTest:
+    def _begin(self, item: pytest.Item, *, uses_device: bool, late: bool = False) -> "GpuTest":
         """Before set-up, so that no timeout and no JUnit time includes the wait for memory.
 
         `late`, here and in `_admit`, means that the test is already running: it has no marker, and
         has just called `get_device()`.
         """
         from .runtest import device_errors, free_memory, jax_pool, measure_memory, reserve_memory
+        from .runtest.running import GpuTest
         from .skipping import apply
 
         run = self._run
@@ -68,7 +70,7 @@ class Lifecycle:
         measure_memory.start(test)
         return test
 
-    def _admit(self, test: GpuTest, *, late: bool = False) -> None:
+    def _admit(self, test: "GpuTest", *, late: bool = False) -> None:
         """In set-up: after pytest's own skip marks, and before any fixture. Again on a rerun."""
         __tracebackhide__ = True
         from .runtest import audit, checks, device_errors, free_memory, reprs
@@ -86,7 +88,7 @@ class Lifecycle:
 
             fence.start(self._run, test)
 
-    def _report(self, test: GpuTest, call: pytest.CallInfo[None]) -> _Reporting:
+    def _report(self, test: "GpuTest", call: pytest.CallInfo[None]) -> _Reporting:
         """Around the making of each report: those of set-up, call, teardown and subtests."""
         from . import outcomes
         from .runtest import audit, device_errors, failures, free_memory, measure_memory
@@ -117,7 +119,7 @@ class Lifecycle:
             outcomes.show_advice(test)
         return report
 
-    def _end(self, test: GpuTest) -> None:
+    def _end(self, test: "GpuTest") -> None:
         """After teardown, however the test ended."""
         from .runtest import free_memory, reserve_memory
 

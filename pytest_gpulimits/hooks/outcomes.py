@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from .. import exceptions
-from .state import GpuTest
+from .runtest.running import GpuTest
 
 
 class CannotRun(pytest.fail.Exception):  # type: ignore[misc,name-defined]

@@ -23,7 +23,8 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
 
         STARTS = {"subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "os.exec"}
         HEAVY = {"numpy", "cupy", "torch", "psutil", "pytest_gpulimits.hardware"}
-        HEAVY |= {f"pytest_gpulimits.hooks.{m}" for m in ("runtest", "rulefile.apply")}
+        LATE = "runtest", "rulefile.apply", "isolation.journal"
+        HEAVY |= {f"pytest_gpulimits.hooks.{name}" for name in LATE}
         started = []
         sys.addaudithook(lambda event, args: event in STARTS and started.append(event))
         atexit.register(lambda: print("cost:", started, sorted(HEAVY & set(sys.modules))))

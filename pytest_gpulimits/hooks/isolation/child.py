@@ -15,7 +15,7 @@ import pytest
 from ...hardware.native.children import die_with_parent
 from .. import compat
 from . import start
-from .journal import Clock, Entered, Finishing, Journal
+from .journal import Clock, Entered, Finishing, IfKilled, Journal, Key, Started
 from .preloading import Import, ImportWatcher, repeat
 
 
@@ -123,6 +123,19 @@ class Link:
         self.send(question)
         return self._connection.recv()
 
+    def start_tests(self, keys: list[Key] | None) -> None:
+        self.send(Started(keys))
+
+    def finish_tests(self) -> None:
+        self.send(Finishing())
+
+    def set_clock(self, *, running: bool) -> None:
+        self.send(Clock(running))
+
+    def rerun_if_killed(self, note: object) -> None:
+        self.send(IfKilled(note))
+        self.set_clock(running=True)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         faulthandler.enable(self._stack_file)
         if session.config.getoption("capture", None) == "fd" and sys.platform != "win32":
@@ -159,8 +172,8 @@ class Link:
             self.send(each)
 
     def pytest_enter_pdb(self) -> None:
-        self.send(Clock(running=False))
+        self.set_clock(running=False)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self) -> None:
-        self.send(Finishing())
+        self.finish_tests()

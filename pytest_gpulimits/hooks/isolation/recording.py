@@ -1,4 +1,7 @@
-"""Record what a session does, and end it early when its tests must go on in a new process."""
+"""Record what a session does, and end it early when its tests must go on in a new process.
+
+journal.py is imported where it is used, so that a run with no GPU test never loads it.
+"""
 
 import sys
 import time
@@ -10,12 +13,14 @@ import pytest
 
 from ...launch.current import Rerun
 from .. import compat
-from ..state import GpuTest, Role, RunState
-from . import journal
-from .journal import Attempt, Journal, Key
+from ..state import Role, RunState
 
 if TYPE_CHECKING:
+    from ..runtest.running import GpuTest
     from .child import Link
+    from .journal import Attempt, Journal, Key
+
+_ENDED = object()  # Recorded once a test has been reported in full.
 
 
 class HandOver(BaseException):
@@ -23,7 +28,7 @@ class HandOver(BaseException):
 
     def __init__(self, rerun: Rerun | None, advice: list[str]) -> None:
         super().__init__("this test is to run in a new process")
-        self.event = journal.HandedOver(rerun, list(advice))
+        self.rerun, self.advice = rerun, list(advice)
 
 
 def obstacle(role: Role) -> str | None:
@@ -63,7 +68,7 @@ class Recorder:
 
     # Called by hooks/lifecycle.py.
 
-    def hand_over_if_needed(self, test: GpuTest, *, late: bool) -> None:
+    def hand_over_if_needed(self, test: "GpuTest", *, late: bool) -> None:
         """Raise HandOver if this process has faulted, or if the test must be isolated."""
         run, settings = self._run, self._run.settings
         self._read_keys(test.item.session)
@@ -90,7 +95,9 @@ class Recorder:
 
     def _ask(self, rerun: Rerun | None, advice: list[str]) -> None:
         __tracebackhide__ = True
-        if not (self._stays or (self.attempt and self.attempt.reruns >= journal.MOST_RERUNS)):
+        from .journal import MOST_RERUNS
+
+        if not (self._stays or (self.attempt and self.attempt.reruns >= MOST_RERUNS)):
             self._asked = HandOver(rerun, advice)
             raise self._asked
 
@@ -100,13 +107,13 @@ class Recorder:
             raise self._asked
 
     def rerun_if_killed(self, note: object) -> None:
-        self._send(journal.IfKilled(note))
-        self._send(journal.Clock(running=True))
+        if self._link:
+            self._link.rerun_if_killed(note)
 
     def set_clock(self, *, running: bool) -> None:
         if self._link:
             self._save_plugins()  # Now, as this test may be the one that kills the process.
-            self._send(journal.Clock(running))
+            self._link.set_clock(running=running)
 
     # Hooks.
 
@@ -114,7 +121,7 @@ class Recorder:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if self._link:
             distributes = session.config.pluginmanager.has_plugin("dsession")
-            self._send(journal.Started(None if distributes else self._read_keys(session)))
+            self._link.start_tests(None if distributes else self._read_keys(session))
             self._save_plugins()
         try:
             return (yield)
@@ -122,7 +129,8 @@ class Recorder:
             self._hand_over(session, hand_over)
             return True
         finally:
-            self._send(journal.Finishing())
+            if self._link:
+                self._link.finish_tests()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -158,11 +166,9 @@ class Recorder:
         else:
             self._kept.append(happening)
 
-    def _send(self, event: object) -> None:
-        if self._link:
-            self._link.send(event)
-
     def _as_event(self, happening: object) -> object:
+        from . import journal
+
         config = self._run.config
         if isinstance(happening, pytest.Item):
             return journal.Began(self._position(happening))
@@ -173,9 +179,9 @@ class Recorder:
             category = happening.category.__module__, happening.category.__name__
             text = str(happening.message)
             return journal.Warned(text, category, happening.filename, happening.lineno)
-        return happening
+        return journal.Ended() if happening is _ENDED else happening
 
-    def _read_keys(self, session: pytest.Session) -> list[Key]:
+    def _read_keys(self, session: pytest.Session) -> list["Key"]:
         if self._keys is None:
             from .matching import key_of
 
@@ -190,29 +196,30 @@ class Recorder:
         return self._positions.get(id(item), -1)
 
     def _save_plugins(self) -> None:
+        from .journal import Saved
+
         state = {**compat.save_plugins(self._run.config, self._saved), **self._run.save()}
         for name, value in state.items():
             if name not in self._saved or self._saved[name] != value:
                 self._saved[name] = value
-                self._record(journal.Saved(name, value))
+                self._record(Saved(name, value))
 
     def _hand_over(self, session: pytest.Session, hand_over: HandOver) -> None:
         """End the fixtures, and have this session finish without a trace of its partial results."""
+        from .journal import HandedOver, Journal, Problem
+
         self._in_test = False
         ending = pytest.CallInfo.from_call(
             lambda: compat.tear_down_all_fixtures(session), "teardown"
         )
         self._save_plugins()
-        self._record(hand_over.event)
+        self._record(HandedOver(hand_over.rerun, hand_over.advice))
         if ending.excinfo and not self._run.fault:
             error = ending.excinfo.getrepr(style="short")
-            self._record(journal.Problem(f"a fixture of an earlier test failed to end:\n{error}"))
+            self._record(Problem(f"a fixture of an earlier test failed to end:\n{error}"))
         if self._link is None:
             self.handed_over = Journal(self._read_keys(session))
             for happening in self._kept:
                 self.handed_over.add(self._as_event(happening), time.time())
         session.shouldstop = "the run goes on in a new process"
         compat.finish_quietly(session)
-
-
-_ENDED = journal.Ended()

@@ -12,7 +12,6 @@ import pytest
 
 from .. import compat, options
 from ..state import RunState, find_role, run_key
-from .journal import Journal
 from .recording import Recorder, obstacle
 
 if TYPE_CHECKING:
@@ -83,6 +82,7 @@ def supervise_from_start(config: pytest.Config) -> int | None:
     origin = _origin(config)
     if origin.timeout is None:
         return None
+    from .journal import Journal
     from .supervisor import Supervisor
 
     return Supervisor(config, origin, origin.timeout, Journal()).run()

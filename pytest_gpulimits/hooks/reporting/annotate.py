@@ -8,8 +8,9 @@ from typing import Any
 import pytest
 
 from ...report.record import MachineRecord, TrialRecord
+from ..runtest.running import GpuTest
 from ..skipping.decide import lacks_device
-from ..state import GpuTest, RunState
+from ..state import RunState
 from .collect import FACTS
 from .reasons import reason_of
 from .selection import identify

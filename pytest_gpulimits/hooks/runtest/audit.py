@@ -10,7 +10,8 @@ from ...hardware.native.cupti import Watch, demangle
 from ...hardware.specs.vendors import NVIDIA, ROCM_MAX_THREADS
 from ...launch.audit import Finding, origin
 from ...launch.planner import as_launch
-from ..state import GpuTest, RunState
+from ..state import RunState
+from .running import GpuTest
 
 
 @dataclass

@@ -3,7 +3,8 @@
 from contextlib import nullcontext
 
 from ...launch.current import CheckLog
-from ..state import GpuTest, RunState
+from ..state import RunState
+from .running import GpuTest
 
 
 def start_log(run: RunState, test: GpuTest) -> None:

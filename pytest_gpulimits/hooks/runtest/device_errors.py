@@ -9,7 +9,8 @@ from ...hardware.specs.sizes import format_size
 from ...machine.pools import IDLE_BYTES
 from ...machine.recovery import can_reset, hush_destructors
 from .. import compat, outcomes
-from ..state import GpuTest, RunState
+from ..state import RunState
+from .running import GpuTest
 
 
 def _take_errors(run: RunState) -> tuple[list[DeviceError], DeviceError | None]:

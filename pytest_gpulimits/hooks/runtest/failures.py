@@ -5,9 +5,10 @@ import pytest
 from ...exceptions import MissingToolError, UnsupportedError, is_out_of_memory
 from .. import outcomes
 from ..skipping.decide import Skip
-from ..state import GpuTest, RunState
+from ..state import RunState
 from . import jax_pool
 from .oom import describe_out_of_memory
+from .running import GpuTest
 
 
 def restate(

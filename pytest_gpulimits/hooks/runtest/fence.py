@@ -16,7 +16,8 @@ from ...launch import current
 from ...launch.device import emulated_launch_observers
 from .. import compat, outcomes
 from ..skipping.decide import lacks_device
-from ..state import Fencing, GpuTest, RunState
+from ..state import RunState
+from .running import Fencing, GpuTest
 
 __tracebackhide__ = is_explained
 

@@ -12,7 +12,8 @@ import pytest
 
 from ...machine.recovery import abandon_devices
 from .. import compat
-from ..state import GpuTest, RunState
+from ..state import RunState
+from .running import GpuTest
 
 # Less than this is worth neither a full garbage collection nor a line in the summary.
 _LEAK_BYTES = 2**20

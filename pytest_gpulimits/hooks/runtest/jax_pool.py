@@ -11,7 +11,8 @@ from ...hardware.specs.sizes import format_size
 from ...machine.pools import IDLE_BYTES
 from .. import jax_preallocation
 from ..skipping.decide import Skip
-from ..state import GpuTest, RunState
+from ..state import RunState
+from .running import GpuTest
 
 # On a test: the skip to report if another framework runs out of memory in it.
 _skip_key = pytest.StashKey[Skip]()

@@ -3,8 +3,8 @@
 import pytest
 
 from ...machine.usage import usage
-from ..state import GpuTest
 from .free_memory import leaked_bytes
+from .running import GpuTest
 
 
 def start(test: GpuTest) -> None:

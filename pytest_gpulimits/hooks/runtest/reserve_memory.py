@@ -16,9 +16,10 @@ from ...ledger.store import default_directory
 from ...machine.machine import Machine
 from ...machine.pools import IDLE_BYTES
 from ..skipping.decide import Skip, lacks_device
-from ..state import GpuTest, RunState
+from ..state import RunState
 from ..xdist import exit_with_controller
 from .leftovers import leftover_processes
+from .running import GpuTest
 
 # A wait is announced once it is long enough to be taken for a hang.
 _QUIET_SECONDS = 5

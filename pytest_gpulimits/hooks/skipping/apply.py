@@ -4,7 +4,8 @@ import pytest
 
 from ...exceptions import InputError
 from .. import compat, outcomes
-from ..state import Decision, GpuTest, RunState, run_key
+from ..runtest.running import Decision, GpuTest
+from ..state import RunState, run_key
 from . import marks
 from .decide import Skip, doubts, expected_failures, find_skip
 from .requirements import Requirements, read_requirements
