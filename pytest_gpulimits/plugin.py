@@ -19,7 +19,7 @@ from .hooks.reporting.collect import Collector, outdate_record
 from .hooks.reporting.summary import Summary
 from .hooks.rulefile.find import find_rules
 from .hooks.state import RunState, find_role, run_key
-from .hooks.xdist import Controller, spread
+from .hooks.xdist import pytest_configure_node, spread
 from .launch.current import runs
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "pytest_addoption",
     "pytest_cmdline_main",
     "pytest_configure",
+    "pytest_configure_node",
     "pytest_load_initial_conftests",
     "pytest_start_dry_run",
     "pytest_supervise",
@@ -93,6 +94,5 @@ def pytest_configure(config: pytest.Config) -> None:
         collector = Collector(run.settings.report, run.started)
         register(collector, "gpulimits-collector")
         register(Summary(run, collector), "gpulimits-summary")
-        register(Controller(), "gpulimits-controller")
     register(lifecycle, "gpulimits-lifecycle")
     register(recorder, "gpulimits-recorder")  # Later, so that its hooks wrap the lifecycle's.

@@ -39,7 +39,7 @@ def find_role(config: pytest.Config) -> Role:
     return Role(getattr(config, "workerinput", {}), ranks.isdecimal() and int(ranks) > 1)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RunState:
     """One process's part of a run.
 

@@ -26,12 +26,10 @@ def spread(run: RunState) -> None:
         run.config.issue_config_time_warning(GpuLimitsWarning(message), stacklevel=2)
 
 
-class Controller:
-    """The plugin that gives each worker the controller's process id."""
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_CONTROLLER_PID] = os.getpid()
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """In the controller: give a worker the controller's process id."""
+    node.workerinput[_CONTROLLER_PID] = os.getpid()
 
 
 def exit_with_controller(role: Role) -> None:

@@ -25,7 +25,7 @@ class Rerun(NamedTuple):
     death: str | None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class CheckLog:
     """What the calls of `gpu_check` in one attempt at a test share with its run.
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 pending_links: list["Link"] = []
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Origin:
     """The process as it was before any conftest.py ran, as a child runs those again.
 
