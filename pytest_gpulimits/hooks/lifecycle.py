@@ -200,7 +200,7 @@ class Lifecycle:
             test, self._item, self._test = self._test, None, None
             if test:
                 self._end(test)
-            elif self._run.account:
+            elif self._run.keeps_memory:
                 from .runtest import reserve_memory
 
                 reserve_memory.update_kept(self._run)

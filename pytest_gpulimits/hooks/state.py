@@ -45,6 +45,7 @@ class RunState:
 
     fault: what has made this process's GPU unusable. Written by runtest/device_errors.py.
     account: this process's entry in the ledger. Written by runtest/reserve_memory.py.
+    keeps_memory: that entry shows more than an idle pool between tests. Written there too.
     missing_tools: the test that first met each error about a missing tool. Written by
         runtest/failures.py.
     started: when the run began, in seconds since the epoch.
@@ -59,6 +60,7 @@ class RunState:
     role: Role
     fault: str | None = None
     account: "Account | None" = None
+    keeps_memory: bool = False
     missing_tools: dict[str, pytest.Item] = field(default_factory=dict)
     audit: "Audit | None" = None
     started: float = field(default_factory=time.time)

@@ -114,7 +114,7 @@ def release(run: RunState, test: GpuTest) -> None:
 
 def update_kept(run: RunState) -> None:
     """After a test that is no GPU test: its teardown may have freed what a fixture kept."""
-    if run.account and run.account.kept > IDLE_BYTES:
+    if run.account:
         run.machine.pools.empty()
         _publish(run, run.account, exact=True)
 
@@ -122,6 +122,7 @@ def update_kept(run: RunState) -> None:
 def _publish(run: RunState, account: Account, *, exact: bool) -> None:
     holding = Holding() if run.fault else run.machine.holding(exact=exact)
     account.release(shares_for(run.machine, holding, 1, MemoryRequest(), MemoryRequest()))
+    run.keeps_memory = account.kept > IDLE_BYTES
 
 
 def _open_account(run: RunState) -> Account:
