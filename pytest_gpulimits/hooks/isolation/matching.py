@@ -15,12 +15,13 @@ from .. import outcomes
 from ..skipping import marks
 from .journal import Key
 
-_DEPTH = 4  # How far into containers and attributes a parameter is read.
+_DEPTH = 3  # How far into containers and attributes a parameter is read.
 _PLAIN = (str, bytes, int, float, complex, range, slice, type(None), enum.Enum, PurePath)
 
 
 def key_of(item: pytest.Item) -> Key:
-    text = _describe(marks.parameters(item), _DEPTH).encode(errors="backslashreplace")
+    named = [(name, _describe(value, _DEPTH)) for name, value in marks.parameters(item).items()]
+    text = str(sorted(named)).encode(errors="backslashreplace")
     is_gpu_test = marks.has_gpu_marker(item) or marks.uses_device(item, ())
     return Key(item.nodeid, hashlib.sha256(text).hexdigest()[:16], is_gpu_test)
 
@@ -32,12 +33,12 @@ def _describe(value: object, depth: int) -> str:
     them could touch the GPU.
     """
     kind = type(value).__qualname__
-    inner = partial(_describe, depth=depth - 1)
     try:
         if isinstance(value, _PLAIN):
             return repr(value)
         if depth == 0:
             return kind
+        inner = partial(_describe, depth=depth - 1)
         if isinstance(value, Mapping):
             return str(sorted((inner(key), inner(each)) for key, each in value.items()))
         if isinstance(value, set | frozenset):

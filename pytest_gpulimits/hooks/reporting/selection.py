@@ -58,15 +58,16 @@ def identify(item: pytest.Item) -> tuple[str, int]:
     """Return a test's id in the record, and its number among the selected tests with that id."""
     stash = item.session.stash
     if _cases_key not in stash:
-        stash[_cases_key] = _number_cases(item.session.items)
+        stash[_cases_key] = _number_cases(item.session)
     return _without_group(item), stash[_cases_key].get(item, 0)
 
 
-def _number_cases(items: list[pytest.Item]) -> dict[pytest.Item, int]:
+def _number_cases(session: pytest.Session) -> dict[pytest.Item, int]:
     """Number the tests that share an id by their parameters' positions, which no shuffle moves."""
     id2items = defaultdict(list)
-    for item in items:
-        id2items[_without_group(item)].append(item)
+    grouped = _has_groups(session.config)
+    for item in session.items:
+        id2items[_without_group(item) if grouped else item.nodeid].append(item)
     return {
         item: number
         for shared in id2items.values()
@@ -79,9 +80,13 @@ def _parameter_positions(item: pytest.Item) -> list[int]:
     return list(item.callspec.indices.values()) if hasattr(item, "callspec") else []
 
 
+def _has_groups(config: pytest.Config) -> bool:
+    return bool(config.getoption("loadgroup", False))
+
+
 def _without_group(item: pytest.Item) -> str:
     """Return the id as collected. Before 3.9, xdist's loadgroup appends "@" and the group."""
-    if item.config.getoption("loadgroup", False) and not item.nodeid.endswith(item.name):
+    if _has_groups(item.config) and not item.nodeid.endswith(item.name):
         collected, found, _ = item.nodeid.rpartition(f"{item.name}@")
         if found:
             return collected + item.name
