@@ -6,7 +6,8 @@ PYTEST_DONT_REWRITE: a child process imports it before pytest starts, which pyte
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # Importing typing would add half to the time of machine/probe.py.
 
 if TYPE_CHECKING:
     from .arrays.allocation import Arrays

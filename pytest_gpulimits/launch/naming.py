@@ -9,7 +9,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from ..hardware.native.cupti import DriverLaunch, demangle, listening
-from ..hardware.native.libraries import load_first
+from ..hardware.native.loading import load_first
 from ..hardware.native.stream_marks import StreamMarks
 from ..hardware.specs.records import DeviceInfo
 from . import planner

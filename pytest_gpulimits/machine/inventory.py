@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..hardware.native.libraries import wheel_runtimes
+from ..hardware.native.libraries import CUDA_DRIVER, system_runtimes, wheel_runtimes
 from ..hardware.specs.records import DeviceInfo, Limits
 from ..hardware.specs.vendors import VENDORS, Vendor
 
@@ -19,8 +19,8 @@ from ..hardware.specs.vendors import VENDORS, Vendor
 _TIMEOUT_SECONDS = 120
 
 _CHILD = (
-    "import sys; sys.path[:] = sys.argv[3:]; "
-    "from pytest_gpulimits.machine.probe import main; main(*sys.argv[1:3])"
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "from pytest_gpulimits.machine.probe import main; main{arguments!a}"
 )
 
 
@@ -49,7 +49,7 @@ def take_inventory() -> Inventory:
 
     def ask(vendor: Vendor, runtime_path: str = "") -> tuple[DeviceInfo, ...]:
         try:
-            return _ask(vendor.name, runtime_path)
+            return _ask(vendor, runtime_path)
         except OSError as error:
             problems.append(f"{vendor.api}{runtime_path and f' in {runtime_path}'}: {error}")
             return ()
@@ -64,12 +64,14 @@ def take_inventory() -> Inventory:
     return Inventory(problems=tuple(problems))
 
 
-def _ask(vendor: str, runtime_path: str) -> tuple[DeviceInfo, ...]:
+def _ask(vendor: Vendor, runtime_path: str) -> tuple[DeviceInfo, ...]:
     """Run probe.py for one vendor. Raise OSError with the reason if it gives no answer."""
     path = [*map(str, sys.path), str(Path(__file__).parents[2])]
+    libraries = list(system_runtimes(vendor)) if vendor.runtime_is_driver else [CUDA_DRIVER]
+    code = _CHILD.format(arguments=(vendor.name, runtime_path, libraries))
     try:
         child = subprocess.run(
-            [sys.executable, "-S", "-c", _CHILD, vendor, runtime_path, *path],
+            [sys.executable, "-S", "-c", code, *path],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -8,14 +8,8 @@ from uuid import UUID
 
 from ..specs.records import DeviceError, DeviceInfo, Limits
 from ..specs.vendors import NVIDIA
-from .libraries import (
-    CUDA_DRIVER,
-    CUDA_DRIVER_PATTERN,
-    load_first,
-    loaded,
-    system_runtimes,
-    wheel_runtimes,
-)
+from .libraries import CUDA_DRIVER, CUDA_DRIVER_PATTERN, loaded, system_runtimes, wheel_runtimes
+from .loading import load_first
 from .runtime import CAPTURE_ERRORS, NO_DEVICE, NativeRuntime
 
 # CUdevice_attribute
@@ -155,11 +149,8 @@ def reset() -> None:
             driver.call("DevicePrimaryCtxReset_v2", device)
 
 
-def list_devices() -> list[DeviceInfo]:
+def list_devices(library: ctypes.CDLL) -> list[DeviceInfo]:
     """Return the visible NVIDIA devices. This initializes CUDA, so call it in a child process."""
-    library = load_first([CUDA_DRIVER])
-    if library is None:
-        return []
     driver = Driver(library)
     if error := driver.call("Init", 0):
         if error.code == NO_DEVICE:

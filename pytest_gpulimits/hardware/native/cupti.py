@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol
 
 from ...exceptions import MissingToolError, UnsupportedError
 from ..specs.vendors import NVIDIA
-from .libraries import in_toolkits, in_wheels, load_first, names_for_driver
+from .libraries import in_toolkits, in_wheels, names_for_driver
+from .loading import load_first
 from .process import has_context, synchronize
 
 _NAMES = ("libcupti.so.13", "libcupti.so.12", "libcupti.so")

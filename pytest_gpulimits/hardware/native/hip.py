@@ -9,7 +9,6 @@ from ..memory.host import total_host_memory
 from ..specs.profiles import bare_arch, features_of, in_family
 from ..specs.records import DeviceInfo, Limits
 from ..specs.vendors import AMD
-from .libraries import load_first, system_runtimes
 from .runtime import NO_DEVICE, NativeRuntime
 
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -39,14 +38,11 @@ class DeviceProperties(ctypes.Structure):
     )
 
 
-def list_devices(path: str | None = None) -> list[DeviceInfo]:
-    """Return the AMD devices that the copy of HIP at `path` sees, or else the system's copy.
+def list_devices(library: ctypes.CDLL) -> list[DeviceInfo]:
+    """Return the AMD devices that this copy of HIP sees.
 
     This initializes HIP, so call it in a child process.
     """
-    library = ctypes.CDLL(path) if path else load_first(system_runtimes(AMD))
-    if library is None:
-        return []
     runtime = NativeRuntime(AMD, library)
     count = c_int()
     if error := runtime.call("GetDeviceCount", byref(count)):

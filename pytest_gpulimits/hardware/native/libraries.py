@@ -15,16 +15,6 @@ CUDA_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 CUDA_DRIVER_PATTERN = r"libcuda\.so[.\d]*|nvcuda\.dll"
 
 
-def load_first(candidates: Iterable[str]) -> ctypes.CDLL | None:
-    """Return the first of these libraries that loads, or None."""
-    for candidate in candidates:
-        try:
-            return ctypes.CDLL(candidate)
-        except OSError:
-            continue
-    return None
-
-
 def in_toolkits(vendor: Vendor, subdirs: Sequence[str], names: Sequence[str]) -> Iterator[str]:
     """Yield candidate paths for `names` in `subdirs` of the vendor's toolkit directories."""
     roots = [*filter(None, map(os.environ.get, vendor.root_variables)), vendor.default_root]

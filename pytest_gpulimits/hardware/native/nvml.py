@@ -6,7 +6,7 @@ import sys
 from ctypes import byref, c_uint, c_ulonglong, c_void_p
 from functools import cache
 
-from .libraries import load_first
+from .loading import load_first
 
 _LIBRARY = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
 _NOT_AVAILABLE = 2**64 - 1

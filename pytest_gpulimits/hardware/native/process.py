@@ -8,8 +8,9 @@ from ...exceptions import MissingToolError
 from ..specs.records import DeviceError
 from ..specs.vendors import AMD, NVIDIA, VENDORS, Vendor
 from . import cuda
-from .libraries import load_first, loaded, runtime_candidates
+from .libraries import loaded, runtime_candidates
 from .linker import load_count
+from .loading import load_first
 from .runtime import CAPTURE_ERRORS, NativeRuntime
 
 
