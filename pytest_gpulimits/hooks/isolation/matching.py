@@ -23,7 +23,7 @@ def key_of(item: pytest.Item) -> Key:
     named = [(name, _describe(value, _DEPTH)) for name, value in marks.parameters(item).items()]
     text = str(sorted(named)).encode(errors="backslashreplace")
     is_gpu_test = marks.has_gpu_marker(item) or marks.uses_device(item, ())
-    return Key(item.nodeid, hashlib.sha256(text).hexdigest()[:16], is_gpu_test)
+    return Key(item.nodeid, hashlib.blake2s(text, digest_size=8).hexdigest(), is_gpu_test)
 
 
 def _describe(value: object, depth: int) -> str:
