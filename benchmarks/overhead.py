@@ -2,9 +2,12 @@
 
 Each figure comes from pairs of runs, with .pyc files present and no other plugin:
 
-- Start-up is the wall time of whole processes, which take turns.
+- Start-up is the wall time of whole processes, which take turns. pytest lists the plugin's files
+  even under -p no:gpulimits, so that time is taken off the run without it. Install a wheel to
+  measure this, as an editable install lists few files.
 - Plain tests and collection are the CPU time of whole processes. Both runs of a pair share one core
   at the same time, so that noise affects them equally. Pairs run in parallel on spare cores.
+  Without the plugin the GPU test is a plain one, so all of finding the device counts as added.
 - A GPU test is wall time measured inside processes that take turns, from the second test to the end
   of the summary. The first also finds the device, which is given apart.
 """
@@ -15,10 +18,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import entry_points
+from importlib.metadata import distribution, entry_points
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -154,7 +158,15 @@ def _row(what: str, pairs: Sequence[Pair], most: float | None, unit: str, note: 
     return Row(what, ours, f"without the plugin: {peer}", result, target, met)
 
 
+def _listing_seconds() -> float:
+    """Return how long pytest takes to list our files, as it looks for packages to rewrite."""
+    ours = distribution("pytest-gpulimits")
+    times = timeit.repeat(lambda: list(map(str, ours.files or ())), "gc.enable()", number=1)
+    return statistics.median(times)
+
+
 def _start_up(parallel: int) -> Row:
+    listing = _listing_seconds()
     with _project({"test_it.py": "def test_it(): pass"}) as directory:
 
         def pair(number: int) -> Pair:
@@ -163,12 +175,13 @@ def _start_up(parallel: int) -> Row:
                 began = time.perf_counter()
                 _finish(_start(directory, *_SIDES[side]))
                 seconds[side] = time.perf_counter() - began
-            return seconds
+            return seconds[0], seconds[1] - listing
 
         pair(0)
         with ThreadPoolExecutor(parallel) as pool:
             pairs = list(pool.map(pair, range(25)))
-    return _row("Start-up in a project with no GPU test", pairs, 30, " ms")
+    note = f", of which pytest takes {1e3 * listing:.1f} ms to list our files"
+    return _row("Start-up in a project with no GPU test", pairs, 30, " ms", note)
 
 
 def _on_one_core(directory: str, options: Sequence[str], cores: Sequence[int]) -> list[Pair]:
