@@ -23,7 +23,8 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
 
         STARTS = {"subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "os.exec"}
         HEAVY = {"numpy", "cupy", "torch", "psutil", "pytest_gpulimits.hardware"}
-        HEAVY |= {f"pytest_gpulimits.hooks.{m}" for m in ("runtest", "rulefile.apply")}
+        LATE = "runtest", "rulefile.apply", "isolation.journal"
+        HEAVY |= {f"pytest_gpulimits.hooks.{name}" for name in LATE}
         started = []
         sys.addaudithook(lambda event, args: event in STARTS and started.append(event))
         atexit.register(lambda: print("cost:", started, sorted(HEAVY & set(sys.modules))))
@@ -36,6 +37,22 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
     pytests_own = ("plugins:", "rootdir:")
     lines = [line for line in result.outlines + result.errlines if not line.startswith(pytests_own)]
     assert [line for line in lines if "gpu" in line.lower()] == []
+
+
+def test_pytest_rewrites_a_projects_asserts_and_not_ours(pytester):
+    pytester.makepyfile(
+        early="import pytest; pytest.register_assert_rewrite('pytest_gpulimits')",
+        test_it="""
+        from importlib.machinery import SourceFileLoader
+        import pytest_gpulimits.hooks.lifecycle as ours
+
+        def test_it():
+            assert type(ours.__loader__) is SourceFileLoader
+            assert type(__loader__) is not SourceFileLoader
+        """,
+    )
+    # An editable install may not be marked for rewriting by itself.
+    pytester.runpytest_subprocess("-p", "early", "-Werror").assert_outcomes(passed=1)
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,10 @@ from ...ledger.store import default_directory
 from ...machine.machine import Machine
 from ...machine.pools import IDLE_BYTES
 from ..skipping.decide import Skip, lacks_device
-from ..state import GpuTest, RunState
+from ..state import RunState
 from ..xdist import exit_with_controller
 from .leftovers import leftover_processes
+from .running import GpuTest
 
 # A wait is announced once it is long enough to be taken for a hang.
 _QUIET_SECONDS = 5
@@ -113,7 +114,7 @@ def release(run: RunState, test: GpuTest) -> None:
 
 def update_kept(run: RunState) -> None:
     """After a test that is no GPU test: its teardown may have freed what a fixture kept."""
-    if run.account and run.account.kept > IDLE_BYTES:
+    if run.account:
         run.machine.pools.empty()
         _publish(run, run.account, exact=True)
 
@@ -121,6 +122,7 @@ def update_kept(run: RunState) -> None:
 def _publish(run: RunState, account: Account, *, exact: bool) -> None:
     holding = Holding() if run.fault else run.machine.holding(exact=exact)
     account.release(shares_for(run.machine, holding, 1, MemoryRequest(), MemoryRequest()))
+    run.keeps_memory = account.kept > IDLE_BYTES
 
 
 def _open_account(run: RunState) -> Account:
