@@ -62,7 +62,11 @@ def fill(framework: Framework, flat: Array, value: complex) -> None:
 
     It waits for the device, so that a kernel on another stream cannot come before the fill.
     """
-    target = flat if framework.kind(flat.dtype) in "fc" else flat.view(framework.dtype("uint8"))
+    target = flat
+    if framework.kind(flat.dtype) not in "fc":  # CuPy would take a thread for each byte.
+        itemsize = framework.itemsize(flat.dtype)
+        target = flat.view(framework.dtype(f"int{8 * itemsize}"))
+        value = int.from_bytes(bytes([int(value.real)] * itemsize), "little", signed=True)
     for start in range(0, len(target), _FILL_ELEMENTS):
         framework.write(target, slice(start, start + _FILL_ELEMENTS), value)
     wait_for(flat)

@@ -18,6 +18,7 @@ from .example import Argument
 from .memory import MARGIN_BYTES, HollowRows, RealMemory
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
+_DOUBLING_ELEMENTS = 2**26  # For a shorter piece, the many launches would take longer.
 _GAP_ELEMENTS = 2**16
 
 # The most times that a `Spread` maps its page. A mapping is slow on a GPU, and a large page is slow
@@ -249,10 +250,13 @@ class Tiled(Dense):
         grown = [axis for axis, size in enumerate(self.shape) if size != argument.shape[axis]]
         if not self.reach:
             return array
-        if memory.windows is None or len(grown) != 1 or self.reach < 2**20:
+        if len(grown) != 1 or self.reach < 2**20:
             _repeat(toolkit, argument.values, flat, self.shape, self.strides)
             return array
         (axis,) = grown
+        if memory.windows is None:
+            self._fill_along(axis, flat)
+            return array
         for part in memory.real_parts(flat, argument):  # The other rows need valid values too.
             _repeat(toolkit, argument.values.reshape(-1), part, (len(part),), (1,))
         for window in memory.scaled_windows(self.shape[axis]):
@@ -260,6 +264,20 @@ class Tiled(Dense):
             where = (*[slice(None)] * axis, slice(window.start, window.stop))
             argument.framework.write(array, where, toolkit.take(argument.values, axis, rows))
         return array
+
+    def _fill_along(self, axis: int, flat: Array) -> None:
+        """Where the axis runs far in one piece, fill by doubling: a broadcast is far slower."""
+        argument, shape = self.argument, list(self.shape)
+        piece, period = (self.strides[axis] * n for n in (shape[axis], argument.shape[axis]))
+        doubles = piece >= max(_DOUBLING_ELEMENTS, period)
+        shape[axis] = argument.shape[axis] if doubles else shape[axis]
+        _repeat(argument.toolkit, argument.values, flat, tuple(shape), self.strides)
+        for start in range(0, self.reach, piece) if doubles else ():
+            part, done, run = flat[start : start + piece], period, period
+            while done < piece:
+                run = min(done if done <= _COPY_ELEMENTS else run, piece - done)
+                argument.framework.write(part, slice(done, done + run), part[:run])
+                done += run
 
     def source(self, given: str, new: str) -> list[str]:
         pairs = list(zip(self.shape, self.argument.shape, strict=True))

@@ -77,8 +77,13 @@ class Toolkit:
         return np.lib.stride_tricks.as_strided(flat, shape, in_bytes)
 
     def filled(self, nbytes: int, byte: int) -> Array:
-        """Return that many bytes, each set to `byte`."""
-        return self.module.full(nbytes, byte, "uint8")
+        """Return that many bytes, each set to `byte`. Whole words are much quicker to fill."""
+        word = int.from_bytes(bytes([byte] * 8), "little", signed=True)
+        words = self._words(-(-nbytes // 8), word)
+        return words.view(self.framework.dtype("uint8"))[:nbytes]
+
+    def _words(self, count: int, value: int) -> Array:
+        return self.module.full(count, value, "int64")
 
     def take(self, array: Array, axis: int, indices: Any) -> Array:
         """Return a copy of the slices along `axis` that a NumPy array of indices names."""

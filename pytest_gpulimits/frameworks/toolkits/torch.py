@@ -51,8 +51,8 @@ class Toolkit(numpy.Toolkit):
     def view(self, flat: Array, shape: Sizes, strides: Sizes) -> Array:
         return flat.as_strided(shape, strides)
 
-    def filled(self, nbytes: int, byte: int) -> Array:
-        return self.framework.empty(nbytes, self.module.uint8).fill_(byte)
+    def _words(self, count: int, value: int) -> Array:
+        return self.framework.empty(count, self.module.int64).fill_(value)
 
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
         # Given views with huge strides, `cat` may itself overflow. `clone` does not.

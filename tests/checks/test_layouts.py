@@ -1,0 +1,30 @@
+"""The layouts hold the values that they stand for."""
+
+from unittest import mock
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_gpulimits import Device
+from pytest_gpulimits.checks import layouts
+from pytest_gpulimits.checks.example import Argument
+from pytest_gpulimits.checks.memory import RealMemory
+from pytest_gpulimits.frameworks import named
+from pytest_gpulimits.hardware.specs.profiles import profile
+from pytest_gpulimits.machine.machine import Machine
+
+MEMORY = RealMemory(Device(Machine(profile("sm_90"))))
+
+
+@settings(max_examples=25)
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.sampled_from([1, 2**26]), st.data())
+def test_tiled_repeats_along_any_axis_in_any_order(shape, doubling, data):
+    order = data.draw(st.permutations(range(len(shape))))
+    block = np.arange(np.prod(shape), dtype="int8").reshape(shape).transpose(order)
+    axis = data.draw(st.integers(0, block.ndim - 1))
+    length = 2**20 * block.shape[axis] // block.size + data.draw(st.integers(1, 9))
+    wanted = block.take(np.arange(length) % block.shape[axis], axis)
+    layout = layouts.Tiled(Argument.of("x", named("numpy"), block), wanted.shape)
+    with mock.patch.multiple(layouts, _DOUBLING_ELEMENTS=doubling, _COPY_ELEMENTS=2**16):
+        assert np.array_equal(layout.build(MEMORY), wanted)
