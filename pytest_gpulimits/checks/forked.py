@@ -36,7 +36,8 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
         finally:
             os._exit(1)
     writer.close()
-    answer: object = Outcome(fault=f"the op hangs: it has not ended after {seconds or 0:.0f} s")
+    hang = f"the op hangs: it has not ended after {seconds or 0:.0f} s"
+    answer: object = Outcome(fault=hang, timed_out=True)
     try:
         if reader.poll(seconds):
             answer = None

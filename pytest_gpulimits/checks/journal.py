@@ -37,8 +37,11 @@ class Journal:
             log.journals.update(previous.note)
             for journal in log.journals.values():
                 if journal.running and previous.death:
-                    fault = f"the op's process dies: {previous.death}"
-                    journal.deaths[journal.running] = Outcome(fault=fault, fatal=True)
+                    journal.deaths[journal.running] = Outcome(
+                        fault=f"the op's process dies: {previous.death}",
+                        fatal=True,
+                        timed_out="--gpu-timeout" in previous.death,
+                    )
                 journal.running = None
         log.begun.append(place := (caller(), signature))
         found: Journal = log.journals.setdefault((place, log.begun.count(place)), cls())

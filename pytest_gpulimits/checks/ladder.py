@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..hardware.specs.sizes import GIB
 from ..launch import current
 from . import findings, launches
 from .check import Check, memory_advice
@@ -221,6 +222,11 @@ class Ladder:
         alike = progress.passed_hollow or not seen.hollow
         return bool(seen.is_wrong and alike and (size.has_twin_below or has_control))
 
+    def _is_far_from_limits(self, size: Size) -> bool:
+        """Whether no counter can have overflowed. A library may just have chosen a slow method."""
+        model = self.progress.model
+        return not size.limits and len(model.points) > 1 and model.nbytes(size.length) < GIB
+
     def _judge(self, size: Size, seen: Sighting, measured: bool) -> None:
         progress, outcome = self.progress, seen.outcome
         if outcome.refusal:
@@ -232,6 +238,11 @@ class Ladder:
         elif outcome.bad_launch:
             progress.bad_launch = True
             self._fail(size, *self._narrow(seen))
+        elif outcome.timed_out and not self._terms.rows and self._is_far_from_limits(size):
+            self._stop(
+                f"a run at length {size.length:,}, far from any limit, took too long "
+                f"({findings.symptom(seen)}); allow more time, or {NAME_THE_AXES}"
+            )
         elif outcome.fault and not (
             outcome.overflow or self._growth.is_trusted or self._shows_limit(size, seen)
         ):

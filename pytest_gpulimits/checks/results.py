@@ -81,6 +81,7 @@ class Outcome:
         obstacle: Why the run could not be made, or its results not read.
         shortage: The memory that was lacking.
         fatal: Whether the fault left this process's GPU unusable, or killed the process.
+        timed_out: Whether the fault is that the run's time limit ran out.
         overflow: Whether the fault is an overflow that was found in the kernel's own arithmetic.
         notes: More lines for a failure's message.
         seconds: How long the op took, with any compiling.
@@ -94,6 +95,7 @@ class Outcome:
     obstacle: str | None = None
     shortage: str | None = None
     fatal: bool = False
+    timed_out: bool = False
     overflow: bool = False
     notes: list[str] = field(default_factory=list)
     seconds: float = 0

@@ -398,3 +398,27 @@ def test_the_check_goes_on_after_its_process_is_killed(pytester):
     result = pytester.runpytest_subprocess("--gpu-emulate=sm_90", "--gpu-isolate")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["E*2 trials fail, of alignment, empty", "E*process dies*SIGSEGV*"])
+
+
+@pytest.mark.slow
+def test_a_timeout_is_a_hang_only_where_a_limit_explains_it(pytester):
+    pytester.makepyfile(
+        """
+        import time, numpy as np, pytest
+        from pytest_gpulimits.frameworks.toolkits.numpy import Toolkit
+
+        Toolkit.survives_fork = False  # As on a GPU.
+
+        @pytest.mark.parametrize("rows", [100, 65_536])
+        def test_it(gpu_check, rows):
+            def op(x):
+                time.sleep(60 * (len(x) >= rows))
+                return -x
+
+            gpu_check.limits(op, np.ones((3, 5)), only=["axes", "alignment"], axes=["b _"])
+        """
+    )
+    options = "--gpu-emulate=sm_90", "--gpu-memory=128MiB", "--gpu-timeout=2"
+    result = pytester.runpytest_subprocess(*options)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["E*axes: axis 0 of x, past 65,535", "*far from any limit*"])
