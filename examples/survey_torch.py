@@ -1,6 +1,6 @@
 """Run `gpu_check.limits` on one of torch's own example calls for each op, forward and backward.
 
-    pytest examples/survey_torch.py -n 4 --gpu-timeout=60 --gpu-report=survey.json
+    pytest examples/survey_torch.py -n 8 --gpu-timeout=20 --gpu-report=survey.json
 
 Each op is a test, so -k picks ops, -n shares them out, and --last-failed runs the failures again.
 torch's list of examples needs the package expecttest. In a reproducer, `op` is `example(NAME)[0]`.
@@ -14,18 +14,40 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("expecttest")
 op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
+opinfo = pytest.importorskip("torch.testing._internal.opinfo.core")
 tree_leaves = torch.utils._pytree.tree_leaves
 
 # The narrowest come first, as they reach a limit on the least memory. A long sum overflows float16.
 DTYPES = torch.bfloat16, torch.float16, torch.float32
 
-NAME2INFO = {info.full_name: info for info in op_db if info.supports_autograd}
+LEFT_OUT = [
+    # These run the kernels of other ops.
+    r"masked\..*|__r.*|(?!index).*_copy|.*_ex|fft\.(i?h.*|.*fftn)",
+    r"as_strided.*",  # It depends on where an array lies in its storage, which the probes change.
+    r"to_sparse",  # It gives no dense result.
+    r"linalg\.eig",  # It refuses a gradient with arbitrary weights.
+]
 
-# as_strided depends on where an array lies in its storage, which the probes change. to_sparse gives
-# no dense result, and eig refuses a gradient with arbitrary weights.
-LEFT_OUT = r"as_strided.*|to_sparse|linalg\.eig"
-for name in [name for name in NAME2INFO if re.fullmatch(LEFT_OUT, name)]:
-    del NAME2INFO[name]
+
+def is_wanted(info):
+    """All elementwise ops share one loop, so two stand for the rest."""
+    elementwise = isinstance(info, opinfo.UnaryUfuncInfo | opinfo.BinaryUfuncInfo)
+    left_out = re.fullmatch("|".join(LEFT_OUT), info.name)
+    return (
+        info.supports_autograd and not left_out and (info.name in ("add", "exp") or not elementwise)
+    )
+
+
+def first_variants(infos):
+    """Keep one variant of each op. Those of `interpolate` and `pad` have kernels of their own."""
+    key2info = {}
+    for info in infos:
+        apart = info.name.endswith(("interpolate", "pad"))
+        key2info.setdefault(info.full_name if apart else info.name, info)
+    return key2info.values()
+
+
+NAME2INFO = {info.full_name: info for info in first_variants(filter(is_wanted, op_db))}
 
 
 def tensors(sample):
