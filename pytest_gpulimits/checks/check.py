@@ -13,7 +13,7 @@ from . import comparison, reproducer
 from .baseline import Baseline
 from .comparison import Difference
 from .example import Example
-from .memory import GuardedMemory, PaddedMemory
+from .memory import GuardedMemory, PaddedMemory, PoisonedMemory
 from .reproducer import Assertion
 from .results import Outcome, Result
 from .runner import Run, Runner
@@ -65,6 +65,19 @@ class Check:
                 result = replace(result, unwritten=result.unwritten & ~np.isnan(again.values))
         return comparison.poison_in(result)
 
+    @cached_property
+    def _poisoned(self) -> Outcome:
+        return self.runner.run(Run("poisoned", memory=PoisonedMemory))
+
+    def leftover(self, name: str) -> Difference | None:
+        """Find values of the example's result that are only what its memory held before.
+
+        Such values agree from run to run while a pool hands out the same block. Swapping the
+        allocator is slow, so they are looked for only once the result has differed.
+        """
+        found = self.baseline.difference(self._poisoned, {name: self.baseline.results[name]})
+        return found and replace(found, unwritten=True)
+
     @property
     def strays(self) -> bool:
         """Whether the op reaches outside an array, or leaves one unwritten, on the example."""
@@ -83,6 +96,12 @@ class Check:
         if difference and difference.is_nan and self.strays:
             reason = "even the example can give NaN: see what the probe bounds finds"
             return Trial(probe, what, NOT_CHECKED, reason), outcome
+        if difference and self.leftover(difference.name):
+            reason = (
+                f"even on the example, some of {difference.name} is never written; "
+                "return only what the op writes"
+            )
+            return Trial(probe, what, NOT_CHECKED, reason), outcome
         return self.judge(probe, what, run, outcome, difference), outcome
 
     def judge(
@@ -95,7 +114,8 @@ class Check:
             shown = ", ".join(map(str, layouts))
             resized = any(each.shape != each.argument.shape for each in layouts)
             assertions = [] if resized and outcome.fault else self.assertions(outcome, difference)
-            script = reproducer.script(self.runner, layouts, assertions, outcome=outcome)
+            poison = reproducer.poisoning(self.runner, outcome, difference)
+            script = reproducer.script(self.runner, layouts, assertions, poison=poison)
             details = *outcome.notes, f"smallest seen to fail: {shown}"
             return replace(trial, verdict=FAILED, reason=reason, details=details, reproducer=script)
         if outcome.refusal:

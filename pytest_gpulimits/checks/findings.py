@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import replace
 
-from . import reproducer
+from . import comparison, reproducer
 from .check import Check
 from .growth import Growth
 from .relations import Relation
@@ -96,10 +96,17 @@ def of_growth(
     sound_length = relation.repeats * growth.period if relation else growth.lengths[0]
     sound = runner.layouts(replace(seen.run, layouts=growth.layouts(sound_length)))
     assertions = _assertions(check, growth, seen)
+    # The first wrong value may have been overwritten, by a thread that left another unwritten.
+    for name in check.comparable(seen.outcome.results):
+        if comparison.poison_in(seen.outcome.results[name]):
+            assertions.append(Assertion(name, expected=None))
+    poison = reproducer.poisoning(runner, seen.outcome, None)
     return replace(
         trial,
         verdict=FAILED,
         reason=seen.outcome.failure or seen.differences[0].text,
         details=tuple(details),
-        reproducer=reproducer.script(runner, layouts, assertions, sound, outcome=seen.outcome),
+        reproducer=reproducer.script(
+            runner, layouts, list(dict.fromkeys(assertions)), sound, poison=poison
+        ),
     )

@@ -208,6 +208,9 @@ def _learn(check: Check, axes: AxisSet) -> Growth | Trial:
             symptom = str(trial.reason).replace("\n", " ")[:200]
             reason = f"the axis may be tied to another size, as {symptom}; {NAME_THE_AXES}"
             return Trial("axes", what, NOT_CHECKED, reason)
+        if len(outcome.results) > len(growth.reference or outcome.results):
+            reason = f"the op returns more arrays the longer the axis is; {NAME_THE_AXES}"
+            return Trial("axes", growth.what, NOT_CHECKED, reason)
         growth.compiles = growth.compiles + 1 if outcome.seconds > COMPILE_SECONDS else 0
         growth.reference = growth.reference or outcome.results
     for name in growth.reference.keys() & outcome.results.keys() & baseline.results.keys():

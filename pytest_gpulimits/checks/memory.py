@@ -86,6 +86,14 @@ class RealMemory:
         return None
 
 
+class PoisonedMemory(RealMemory):
+    """All that the op allocates starts as poison, even inside a framework's own operators."""
+
+    def allocating(self, toolkits: Sequence[Toolkit]) -> AbstractContextManager[object]:
+        used = [each.framework for each in toolkits if each.framework.is_mutable]
+        return intercepting(used, Poisoning(self.device))
+
+
 class GuardedMemory(RealMemory):
     """Arrays between guard zones of NaN, so that a stray access shows without a fault.
 

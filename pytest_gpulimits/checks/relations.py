@@ -72,6 +72,8 @@ class Relation:
         )
         if result.shape != shape:
             return Difference(result.name, f"{result.name} has shape {result.shape}, not {shape}")
+        if not result.values.size:  # Its other axes may still be too long to list.
+            return None
         wanted = self.reference.values
         for axis in self.periods:
             indices = result.indices.get(axis, None)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..frameworks import dtype_name, to_host
 from . import comparison
+from .comparison import Difference
 from .example import Argument
 from .layouts import Dense
 from .results import Outcome
@@ -73,7 +74,9 @@ def _values(runner: Runner, argument: Argument) -> str:
     return f"rng.integers({int(low)}, {int(high) + 1}, {shape})"
 
 
-def _function(runner: Runner, returned: Sequence[str], scaled: bool) -> list[str]:
+def _function(
+    runner: Runner, returned: Sequence[str], *, scaled: bool, busy_stream: bool
+) -> list[str]:
     """Return the lines of a function that calls the op as the runner does."""
     example = runner.example
     names = [_variable(each.name) for each in example.arguments]
@@ -84,11 +87,18 @@ def _function(runner: Runner, returned: Sequence[str], scaled: bool) -> list[str
             given[number] += "" if each.is_leaf else ".clone()"
     call = ", ".join(map(repr, example.nested(list(map(_Source, given)))))
     lines.append(f"result = op({call})  # op is the function that was checked.")
+    wait = list(filter(None, [example.toolkit.wait_source]))
     if ends := [name for name in runner.name2weights if name.startswith("result")]:
         weight = "y.detach().sign()" if scaled else "y.detach().clone()"
-        lines.append(f"ends = [{', '.join(ends)}]")
-        lines.append(f"torch.autograd.backward(ends, [{weight} for y in ends])")
-    lines += filter(None, [example.toolkit.wait_source])
+        lines += [*wait, f"ends = [{', '.join(ends)}]"]
+        if busy_stream:  # The weights, too, hold NaN until their turn.
+            lines.append("late = [torch.full_like(y, numpy.nan) for y in ends]")
+            lines.append(example.toolkit.busy_stream_source()[-1])
+            weights = "[w.copy_(y.detach()) for w, y in zip(late, ends)]"
+        else:
+            weights = f"[{weight} for y in ends]"
+        lines.append(f"torch.autograd.backward(ends, {weights})")
+    lines += wait
     name2source = {
         each.name + suffix: name + suffix
         for each, name in zip(example.arguments, names, strict=True)
@@ -98,19 +108,21 @@ def _function(runner: Runner, returned: Sequence[str], scaled: bool) -> list[str
     return [f"def run({', '.join(names)}):", *(f"    {line}" for line in lines)]
 
 
-def _poisoning(runner: Runner, outcome: Outcome | None) -> list[str]:
-    """Return lines that leave NaN in the pool, if the run has left a result unwritten."""
-    results = list(outcome.results.values()) if outcome else []
+def poisoning(runner: Runner, outcome: Outcome, difference: Difference | None) -> str:
+    """Return a line that leaves NaN in the pool, if the run has left a result unwritten."""
+    results = list(outcome.results.values())
     unwritten = next(filter(comparison.poison_in, results), None)
+    if difference and difference.unwritten:
+        unwritten = outcome.results[difference.name]
     floats = [e for e in runner.example.arguments if e.kind in "fc" and e.framework.is_mutable]
     if not (unwritten and floats):
-        return []
+        return ""
     nbytes, blocks = math.prod(unwritten.shape) * unwritten.itemsize, _SMALL_BLOCKS
     if nbytes > _SMALL_BYTES:  # One block, from which the pool cuts all that the op allocates.
         nbytes, blocks = 2 * sum(math.prod(e.shape) * e.itemsize for e in results), 1
     like = floats[0]
     full = like.toolkit.full_source(_variable(like.name), -(-nbytes // like.itemsize), "numpy.nan")
-    return [f"[{full} for _ in range({blocks})]  # Freed at once, so new arrays start as NaN."]
+    return f"[{full} for _ in range({blocks})]  # Freed at once, so new arrays start as NaN."
 
 
 def script(
@@ -119,19 +131,20 @@ def script(
     assertions: Sequence[Assertion] = (),
     sound: Sequence[Dense] | None = None,
     *,
-    outcome: Outcome | None = None,
+    poison: str = "",
     busy_stream: bool = False,
     comment: str = "",
 ) -> str:
     """Return a script that calls the op on `layouts`.
 
     For the `assertions`, it also calls the op on the layouts `sound`, by default the example's.
-    `outcome` is that of the run which failed.
+    `poison` is the line that `poisoning` gives.
     """
     example, assertions = runner.example, assertions[:_MOST_ASSERTIONS]
     lines = [*dict.fromkeys("\n".join(each.imports for each in example.toolkits).split("\n")), ""]
     scaled = any(each.scale != 1 for each in assertions)
-    lines += [*_function(runner, [each.result for each in assertions], scaled), ""]
+    returned = list(dict.fromkeys(each.result for each in assertions))
+    lines += [*_function(runner, returned, scaled=scaled, busy_stream=busy_stream), ""]
     lines.append("rng = numpy.random.default_rng(0)")
 
     def draw(argument: Argument, name: str) -> None:
@@ -155,7 +168,7 @@ def script(
         sound = sound or [Dense(layout.argument) for layout in layouts]
         names = ", ".join(build(layout, number, "ok") for number, layout in enumerate(sound))
         lines.append(f"expected = run({names})")
-    lines += _poisoning(runner, outcome)
+    lines += [poison] * bool(poison)
     if busy_stream:
         late = [
             (n, each) for n, each in zip(failing, layouts, strict=True) if each.argument.kind == "f"
@@ -165,7 +178,7 @@ def script(
         lines += [f"{name}[...] = {_variable(each.argument.name)}" for name, each in late]
     lines += [f"# {comment}"] * bool(comment)
     lines.append(f"{'got = ' * bool(assertions)}run({', '.join(failing)})")
-    for number, each in enumerate(assertions):
-        index = f"[{number}]" * (len(assertions) > 1)
+    for each in assertions:
+        index = f"[{returned.index(each.result)}]" * (len(returned) > 1)
         lines.append(each.source(f"got{index}", f"expected{index}"))
     return "\n".join(lines)

@@ -142,6 +142,19 @@ def test_rows_that_mix_within_a_period_have_real_neighbours_on_hollow_memory():
     assert "axes: axis 0 of x, past 2^32 elements of x" in passed
 
 
+def test_an_empty_result_may_have_a_long_axis():
+    def op(x):
+        return np.zeros((0, len(x) * 2**30), x.dtype), x[:, 0]
+
+    result = limits(op, normal(3, 5), only="axes", axes=["b _"])
+    assert "axes: axis 0 of x, past 65,535" in by_verdict(result, "passed")
+
+
+def test_an_axis_that_multiplies_the_results_is_given_up():
+    trials = limits(list, normal(3, 5), only="axes").trials
+    assert trials[0].reason.startswith("the op returns more arrays the longer the axis is")
+
+
 def test_too_little_memory_gives_the_least_that_would_do():
     result = limits(np.sqrt, abs(normal(3, 5)), only="axes", axes=["b _"])
     reason = next(each.reason for each in result.trials if "2^31 bytes" in each.what)
@@ -301,6 +314,21 @@ def test_torch_complex32():
     torch = pytest.importorskip("torch")
     x = torch.randn(3, 5, dtype=torch.float16)
     assert by_verdict(limits(torch.complex, x, x + 1, only="bounds"), "passed")
+
+
+def test_torch_values_left_over_in_memory_are_blamed_on_no_layout():
+    torch = pytest.importorskip("torch")
+
+    def op(x):
+        # The state stands for memory that an operator allocates, and whose contents vary by chance.
+        poisoned = torch.are_deterministic_algorithms_enabled()
+        return -x, torch.tensor(-1 if poisoned else x.storage_offset() + 2 * x.stride(0))
+
+    x = torch.randn(5)
+    trials = limits(op, x, only=["strides", "stream", "empty"]).trials
+    assert trials[0].reason.startswith("even on the example, some of result[1] is never written")
+    with pytest.raises(AssertionError, match=r"result\[1\] holds what its memory held before"):
+        limits(op, x, only="bounds")
 
 
 def test_torch_compile_stays_compiled():

@@ -23,15 +23,21 @@ _SANITIZE = "To see the access, run this under compute-sanitizer, with the frame
 def between_guard_zones(check: Check) -> Trial:
     """Run the example with NaN on both sides of every array."""
     run, (outcome, difference) = Run("bounds"), check.between_zones
-    trial = check.judge("bounds", "every array between guard zones", run, outcome, difference)
-    if difference and (culprits := _read_outside(check)):
-        trial = replace(trial, details=(f"the op reads outside {listed(culprits)}", *trial.details))
+    what = "every array between guard zones"
     if not difference:
-        return _with_advice(check, trial)
+        return _with_advice(check, check.judge("bounds", what, run, outcome, None))
+    if not difference.is_nan and (leftover := check.leftover(difference.name)):
+        text = f"{leftover.name} holds what its memory held before: some of it is never written"
+        difference, culprits = replace(leftover, text=text), []
+    else:
+        culprits = _read_outside(check)
+    trial = check.judge("bounds", what, run, outcome, difference)
     layouts = [Surrounded(each) if each.size else Dense(each) for each in check.example.arguments]
+    poison = reproducer.poisoning(check.runner, outcome, difference)
     assertions = check.assertions(outcome, difference)
-    script = reproducer.script(check.runner, layouts, assertions, outcome=outcome)
-    return replace(trial, reproducer=script)
+    script = reproducer.script(check.runner, layouts, assertions, poison=poison)
+    read = [f"the op reads outside {listed(culprits)}"] if culprits else []
+    return replace(trial, details=(*read, *trial.details), reproducer=script)
 
 
 def probe(check: Check) -> Iterator[Trial]:
