@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[2]
 ROW = re.compile(r"^\| (\S+) ([\d.]+) \|.*\(\.\./examples/bugs/(\w+)\.py\).*\| (\d+) \|$", re.M)
 BUGS = ROW.findall((ROOT / "docs/bugs.md").read_text(encoding="utf-8"))
 SYMPTOMS = (
-    r"AssertionError$|Timeout \(|.*(illegal memory access|ILLEGAL_ADDRESS|misaligned address)"
+    r"AssertionError$|Timeout \(|.*(illegal memory access|ILLEGAL_ADDRESS|misaligned address"
+    r"|device-side assert|(CUDA error|\[CUDA\]): invalid argument)"
 )
 
 
