@@ -17,6 +17,7 @@ jobs:
         with:
           python-version: "3.12"
       # Also install pytest-gpulimits, if your project's own requirements do not.
+      # torch's CPU build will do, and is a much smaller download.
       - run: pip install torch triton -e .
       # These are the tests that call gpu_check.limits.
       - run: pytest tests/limits --gpu-dry-run -rs

@@ -15,7 +15,7 @@ from .comparison import Difference
 from .example import Example
 from .memory import GuardedMemory, PaddedMemory, PoisonedMemory
 from .reproducer import Assertion
-from .results import Outcome, Result
+from .results import Outcome
 from .runner import Run, Runner
 from .trials import FAILED, NOT_CHECKED, PASSED, REFUSED, Trial
 
@@ -53,17 +53,24 @@ class Check:
     @cached_property
     def between_zones(self) -> tuple[Outcome, Difference | None]:
         """The example's run with NaN on both sides of every array, and where it is wrong."""
-        outcome = self.runner.run(Run("bounds", memory=GuardedMemory))
-        unwritten = filter(None, map(self._unwritten, outcome.results.values()))
-        return outcome, next(unwritten, None) or self.baseline.difference(outcome)
+        outcome = self.runner.run(run := Run("bounds", memory=GuardedMemory))
+        return outcome, self.unwritten(run, outcome) or self.baseline.difference(outcome)
 
-    def _unwritten(self, result: Result) -> Difference | None:
-        """Find poison. A NaN that the op computes may have its bits, but shows among zeros too."""
-        if result.unwritten is not None and self.baseline.has_nan(result.name):
-            zeroed = self.runner.run(Run("bounds zeros", memory=PaddedMemory)).results
-            if (again := zeroed.get(result.name)) and again.shape == result.shape:
-                result = replace(result, unwritten=result.unwritten & ~np.isnan(again.values))
-        return comparison.poison_in(result)
+    def unwritten(self, run: Run, outcome: Outcome) -> Difference | None:
+        """Find poison in the results of a run between guard zones.
+
+        A NaN that the op computes may have poison's bits, but it shows with zeros for poison too.
+        """
+        suspects = list(filter(comparison.poison_in, outcome.results.values()))
+        zeros = replace(run, key=f"{run.key} in zeros", memory=PaddedMemory)
+        zeroed = self.runner.run(zeros).results if suspects else {}
+        for each in suspects:
+            again = zeroed.get(each.name)
+            computed = np.isnan(again.values) if again and again.shape == each.shape else np.False_
+            mask = np.asarray(each.unwritten) & ~computed
+            if found := comparison.poison_in(replace(each, unwritten=mask)):
+                return found
+        return None
 
     @cached_property
     def _poisoned(self) -> Outcome:
@@ -93,8 +100,8 @@ class Check:
         """Make a run whose results should be the example's, and judge it."""
         outcome = self.runner.run(run)
         difference = self.baseline.difference(outcome)
-        if difference and difference.is_nan and self.strays:
-            reason = "even the example can give NaN: see what the probe bounds finds"
+        if difference and self.strays:
+            reason = "even the example's values are unreliable: see what the probe bounds finds"
             return Trial(probe, what, NOT_CHECKED, reason), outcome
         if difference and self.leftover(difference.name):
             reason = (
@@ -137,7 +144,10 @@ class Check:
         baseline, names = self.baseline, [difference.name] if difference else []
         if outcome.fault:
             names = self.comparable(baseline.results)
-        return [Assertion(name, rtol=baseline.tolerances[name].rtol) for name in names]
+        return [
+            Assertion(name, rtol=baseline.tolerances[name].rtol, has_nan=baseline.has_nan(name))
+            for name in names
+        ]
 
     def comparable(self, names: Iterable[str]) -> list[str]:
         """Return those of the results that have values, all finite and the same in every run."""

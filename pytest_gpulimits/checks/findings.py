@@ -66,7 +66,8 @@ def _assertions(check: Check, growth: Growth, seen: Sighting) -> list[Assertion]
     relation = growth.relations[difference.name]
     got, expected = (_index(e, relation.periods) for e in (difference.position, difference.source))
     scale = relation.scale(seen.length / growth.period)
-    return [Assertion(difference.name, got, expected, scale, relation.tolerance.rtol)]
+    has_nan = check.baseline.has_nan(difference.name)
+    return [Assertion(difference.name, got, expected, scale, relation.tolerance.rtol, has_nan)]
 
 
 def _last_slice(name: str, relation: Relation) -> Assertion:

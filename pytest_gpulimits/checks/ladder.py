@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..hardware.specs.sizes import GIB
 from ..launch import current
 from . import findings, launches
+from .axis_sets import listed
 from .check import Check, memory_advice
 from .growth import COMPILE_SECONDS, NAME_THE_AXES, Growth
 from .pace import Pace, is_surprise
@@ -17,6 +18,7 @@ from .trials import NOT_CHECKED, PASSED, REFUSED, Trial
 
 # Runs are measured, on real memory, until the largest array has this many bytes.
 _GPU_MEASURE_BYTES, _HOST_MEASURE_BYTES = 2**26, 2**24
+NAMED_SECONDS = 60  # The longest that a run along a named axis may be expected to take.
 _CONTROL_SHARE = 0.9  # A failure just below a limit is compared with a run of this share of it.
 _NARROW_RATIO = 1.01  # A search for the smallest failing length stops when it is this near.
 _NARROW_SECONDS = 3  # Or when its runs have taken this long.
@@ -133,9 +135,9 @@ class Ladder:
         if progress.compiles >= 2 and not named:
             self._stop(f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}")
         elif seconds is not None and not self._is_at_twin(goal):
-            cure = "give a narrower example" if named else NAME_THE_AXES
-            why = f"a run would take about {seconds:,.0f} s"
-            self._evaluate_the_rest(why, lambda size: f"to wait longer, {cure}")
+            can_wait = not named and seconds <= NAMED_SECONDS
+            cure = f"to wait longer, {NAME_THE_AXES}" if can_wait else "give a narrower example"
+            self._evaluate_the_rest(f"a run would take about {seconds:,.0f} s", lambda size: cure)
         return not progress.done
 
     def _is_at_twin(self, goal: Size) -> bool:
@@ -201,8 +203,8 @@ class Ladder:
             return seen
         real = self._sight(seen.length, hollow=False)
         if real.is_clean:
-            symptom = findings.symptom(seen)
-            self.progress.doubt = f"it has misled at length {seen.length:,} ({symptom})"
+            differs = f"at length {seen.length:,} real memory passes and it does not"
+            self.progress.doubt = seen.outcome.obstacle or f"{differs} ({findings.symptom(seen)})"
         return seen if real.outcome.shortage else real
 
     def _run_control(self, seen: Sighting) -> None:
@@ -273,16 +275,24 @@ class Ladder:
             if each.gross
             and (each.unwritten or (each.name in relations and relations[each.name].is_local))
         }
+        # A reduction in half precision may break at 65,504 by its dtype alone.
+        reduced = {
+            each.name
+            for each in seen.differences
+            if each.gross and each.name in relations and relations[each.name].is_precise
+        }
         if (
-            suspects
+            suspects | reduced
             and len(progress.model.points) > 1
             and progress.model.elements(seen.length) > GRID_LIMIT
         ):
             passed, least = self._narrow(seen)
             at_grid = findings.grid_product(self._growth, passed, least.length)
-            abrupt = [e for e in least.differences if e.name in suspects and e.gross]
-            trusted = self._growth.is_trusted
-            least.differences = [e for e in abrupt if at_grid or (trusted and not e.at_start)]
+            abrupt = [e for e in least.differences if e.name in suspects | reduced and e.gross]
+            trusted = suspects if self._growth.is_trusted else set()
+            least.differences = [
+                e for e in abrupt if at_grid or (e.name in trusted and not e.at_start)
+            ]
             if least.differences and progress.model.elements(passed) >= GRID_LIMIT // 2:
                 self._fail(size, passed, least)
                 return True
@@ -290,8 +300,8 @@ class Ladder:
             progress.ignored.add(each.name)
             what = f"the values of {each.name} along {self._growth.what}"
             reason = (
-                f"they drift with the length: at {size.length:,}, {each.text}; "
-                "if that is rounding, loosen rtol or atol"
+                f"they drift with the length: at {size.length:,}, {each.text}; compare them with "
+                "a reference there, and if that is only rounding, loosen rtol or atol"
             )
             progress.trials.append(Trial(self._terms.probe, what, NOT_CHECKED, reason))
         return False
@@ -326,7 +336,8 @@ class Ladder:
             reason = f"hollow memory cannot judge {', '.join(unseen)}; {self._memory_advice(size)}"
             self._record(self._trial(size, NOT_CHECKED, reason))
         else:
-            notes = [self._check.baseline.caveat, "on hollow memory" * seen.hollow]
+            ignored = progress.ignored and f"apart from {listed(sorted(progress.ignored))}"
+            notes = [self._check.baseline.caveat, ignored or "", "on hollow memory" * seen.hollow]
             self._record(self._trial(size, PASSED, "; ".join(filter(None, notes)) or None))
 
     def _fits(self, size: Size) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..frameworks.toolkits.numpy import Sizes
 from . import comparison
-from .closeness import value_range
+from .closeness import default_rtol, value_range
 from .comparison import Difference, Tolerance
 from .results import Result
 
@@ -42,6 +42,11 @@ class Relation:
     def is_local(self) -> bool:
         """Whether each part of the result seems to depend only on nearby parts of the arguments."""
         return bool(self.periods) and not self.power
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether the call has no dtype of less precision than float32."""
+        return self.tolerance.rtol <= default_rtol(["float32"])
 
     def scale(self, repeats: float) -> float:
         return float((repeats / self.repeats) ** self.power)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..frameworks import dtype_name, to_host
-from . import comparison
+from . import comparison, nesting
+from .axis_sets import listed
 from .comparison import Difference
 from .example import Argument
 from .layouts import Dense
@@ -18,6 +19,7 @@ from .runner import Runner
 # A larger array is drawn at random, between its least and largest values. Integers get more room,
 # as random indices or offsets may make an invalid call.
 _LITERAL_FLOATS, _LITERAL_INTEGERS = 32, 256
+_LITERALS = type(None), type(...), int, float, complex, str, bytes, slice, range
 _MOST_ASSERTIONS = 3
 _SMALL_BYTES, _SMALL_BLOCKS = 2**20, 256  # A pool has many holes that would fit a small array.
 
@@ -26,7 +28,8 @@ _SMALL_BYTES, _SMALL_BLOCKS = 2**20, 256  # A pool has many holes that would fit
 class Assertion:
     """`result[got]` of the failing call should equal `scale * result[expected]` of a sound one.
 
-    If `expected` is None, the result should only be free of NaN.
+    If `expected` is None, the result should only be free of NaN. If `has_nan`, even a sound result
+    may hold NaN or infinities, which are left out.
     """
 
     result: str
@@ -34,6 +37,7 @@ class Assertion:
     expected: str | None = ""
     scale: float = 1
     rtol: float = 0
+    has_nan: bool = False
 
     def source(self, got: str, expected: str) -> str:
         """Return the statement, given the variables that hold the whole result of each call."""
@@ -41,6 +45,9 @@ class Assertion:
         if self.expected is None:
             return f"assert ({got} == {got}).all()  # No NaN."
         expected += self.expected + f" * {self.scale:.6g}" * (self.scale != 1)
+        if self.has_nan:
+            finite = f"[abs({expected}) < numpy.inf]"
+            got, expected = got + finite, f"({expected}){finite}"
         if not self.rtol:
             return f"assert ({got} == {expected}).all()"
         return f"assert abs({got} - {expected}).max() <= {self.rtol:.2g} * abs({expected}).max()"
@@ -57,7 +64,7 @@ class _Source(str):
 
 def _variable(name: str) -> str:
     word = re.sub(r"\W+", "_", name).strip("_")
-    return f"{word}_" if word in ("op", "run", "rng", "result", "got", "expected") else word
+    return f"{word}_" if word in ("op", "run", "rng", "result", "got", "expected", "step") else word
 
 
 def _values(runner: Runner, argument: Argument) -> str:
@@ -75,7 +82,7 @@ def _values(runner: Runner, argument: Argument) -> str:
 
 
 def _function(
-    runner: Runner, returned: Sequence[str], *, scaled: bool, busy_stream: bool
+    runner: Runner, returned: Sequence[str], *, scaled: bool, busy_stream: bool, gaps: bool
 ) -> list[str]:
     """Return the lines of a function that calls the op as the runner does."""
     example = runner.example
@@ -85,8 +92,17 @@ def _function(
         if each.needs_gradient:
             lines.append(f"{names[number]} = {names[number]}.detach().requires_grad_()")
             given[number] += "" if each.is_leaf else ".clone()"
-    call = ", ".join(map(repr, example.nested(list(map(_Source, given)))))
-    lines.append(f"result = op({call})  # op is the function that was checked.")
+    supplied = ["op"]
+
+    def written(leaf: object) -> object:
+        if isinstance(leaf, _LITERALS) or re.fullmatch(r"(torch|numpy)\.\w+", repr(leaf)):
+            return leaf
+        supplied.append(f"{type(leaf).__name__.lower()}{len(supplied)}")
+        return _Source(supplied[-1])
+
+    call = nesting.replaced(example.nested(list(map(_Source, given))), written)
+    comment = f"Supply {listed(supplied)}, as in the check."
+    lines.append(f"result = op({', '.join(map(repr, call))})  # {comment}")
     wait = list(filter(None, [example.toolkit.wait_source]))
     if ends := [name for name in runner.name2weights if name.startswith("result")]:
         weight = "y.detach().sign()" if scaled else "y.detach().clone()"
@@ -95,6 +111,8 @@ def _function(
             lines.append("late = [torch.full_like(y, numpy.nan) for y in ends]")
             lines.append(example.toolkit.busy_stream_source()[-1])
             weights = "[w.copy_(y.detach()) for w, y in zip(late, ends)]"
+        elif gaps:
+            weights = "[torch.stack([y.detach()] * step, -1)[..., 0] for y in ends]"
         else:
             weights = f"[{weight} for y in ends]"
         lines.append(f"torch.autograd.backward(ends, {weights})")
@@ -105,7 +123,7 @@ def _function(
         for suffix in ("", ".grad")
     }
     lines.append(f"return {', '.join(name2source.get(e, e) for e in returned) or 'result'}")
-    return [f"def run({', '.join(names)}):", *(f"    {line}" for line in lines)]
+    return [f"def run({', '.join(names + ['step=1'] * gaps)}):", *(f"    {line}" for line in lines)]
 
 
 def poisoning(runner: Runner, outcome: Outcome, difference: Difference | None) -> str:
@@ -133,18 +151,19 @@ def script(
     *,
     poison: str = "",
     busy_stream: bool = False,
+    gaps: bool = False,
     comment: str = "",
 ) -> str:
     """Return a script that calls the op on `layouts`.
 
     For the `assertions`, it also calls the op on the layouts `sound`, by default the example's.
-    `poison` is the line that `poisoning` gives.
+    `poison` is the line that `poisoning` gives. `gaps` puts gaps in the backward pass's weights.
     """
     example, assertions = runner.example, assertions[:_MOST_ASSERTIONS]
     lines = [*dict.fromkeys("\n".join(each.imports for each in example.toolkits).split("\n")), ""]
     scaled = any(each.scale != 1 for each in assertions)
     returned = list(dict.fromkeys(each.result for each in assertions))
-    lines += [*_function(runner, returned, scaled=scaled, busy_stream=busy_stream), ""]
+    lines += [*_function(runner, returned, scaled=scaled, busy_stream=busy_stream, gaps=gaps), ""]
     lines.append("rng = numpy.random.default_rng(0)")
 
     def draw(argument: Argument, name: str) -> None:
@@ -177,7 +196,7 @@ def script(
         lines += [example.toolkit.wait_source, *example.toolkit.busy_stream_source()]
         lines += [f"{name}[...] = {_variable(each.argument.name)}" for name, each in late]
     lines += [f"# {comment}"] * bool(comment)
-    lines.append(f"{'got = ' * bool(assertions)}run({', '.join(failing)})")
+    lines.append(f"{'got = ' * bool(assertions)}run({', '.join(failing + ['step=2'] * gaps)})")
     for each in assertions:
         index = f"[{returned.index(each.result)}]" * (len(returned) > 1)
         lines.append(each.source(f"got{index}", f"expected{index}"))

@@ -1,6 +1,7 @@
 """The lines of pytest's terminal summary: skipped tests, trials, inaccurate claims and leaks."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
@@ -88,8 +89,13 @@ def _trial_lines(tests: Sequence[TestRecord]) -> Iterator[str]:
         counts = Counter(trial.verdict for trial in trials)
         parts = [f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each]]
         yield f"gpu_check's trials: {', '.join(parts)}"
-    reasons = Counter(t.reason or t.what for t in trials if t.verdict == "not checked")
-    lines = [f"{count} not checked: {visible(why)}" for why, count in reasons.most_common()]
+    kind2reasons: dict[str, list[str]] = {}  # Reasons of one kind differ only in their figures.
+    for reason in (t.reason or t.what for t in trials if t.verdict == "not checked"):
+        kind2reasons.setdefault(re.sub(r"[\d,.]", "", reason), []).append(reason)
+    lines = [
+        f"{len(reasons)} not checked{', as in' * (len(set(reasons)) > 1)}: {visible(reasons[0])}"
+        for reasons in sorted(kind2reasons.values(), key=len, reverse=True)
+    ]
     yield from (f"  {line}" for line in _truncated(lines))
 
 

@@ -155,6 +155,45 @@ def test_an_axis_that_multiplies_the_results_is_given_up():
     assert trials[0].reason.startswith("the op returns more arrays the longer the axis is")
 
 
+def reproducer_of(*args, **options):
+    with pytest.raises(AssertionError) as caught:
+        limits(*args, **options)
+    return next(each.reproducer for each in caught.value.trials if each.reproducer)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_reproducer_allows_the_ops_own_nan_and_asks_for_objects_that_it_cannot_write():
+    def wrong(x, function):
+        return function(x) + (not x.flags.c_contiguous)
+
+    script = reproducer_of(wrong, normal(4, 6), np.log, only="strides")
+    assert "# Supply op and ufunc1, as in the check." in script
+    exec(script, {"op": lambda x, function: function(x), "ufunc1": np.log})
+    with pytest.raises(AssertionError):
+        exec(script, {"op": wrong, "ufunc1": np.log})
+
+
+def test_a_nan_of_an_empty_call_is_not_taken_for_poison():
+    def mean(x):
+        return x.mean(0) if len(x) else np.full(x.shape[1], -1, "int32").view("float32")
+
+    assert by_verdict(limits(mean, normal(4, 6), only="empty", axes=["b _"]), "passed")
+
+
+def test_a_mean_whose_count_wraps_at_the_grids_limit_fails():
+    with pytest.raises(AssertionError, match=r"it fails once x\.shape\[0\] passes 65,535"):
+        limits(lambda x: x.sum(0) / (len(x) % 2**16), abs(normal(3, 2)), axes=["b _"], only="axes")
+
+
+def test_an_overrun_at_every_stride_is_left_to_bounds():
+    def op(x):
+        stray = np.lib.stride_tricks.as_strided(x, (len(x) + 1,), (x.itemsize,))[-1]
+        return x + (stray if x.flags.c_contiguous else 7)
+
+    with pytest.raises(AssertionError, match=r"^bounds: every array between guard zones"):
+        limits(op, normal(5), only=["strides", "bounds"])
+
+
 def test_too_little_memory_gives_the_least_that_would_do():
     result = limits(np.sqrt, abs(normal(3, 5)), only="axes", axes=["b _"])
     reason = next(each.reason for each in result.trials if "2^31 bytes" in each.what)
@@ -279,6 +318,24 @@ def test_torch_forward_and_backward():
         exec(script, {"op": Doubled.apply})
 
 
+def test_torch_backward_must_take_a_gradient_with_gaps():
+    torch = pytest.importorskip("torch")
+
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return 2 * x
+
+        @staticmethod
+        def backward(context, gradient):
+            return 2 * gradient.as_strided(gradient.shape, (gradient.shape[1], 1))
+
+    script = reproducer_of(Doubled.apply, torch.randn(3, 5, requires_grad=True), only="strides")
+    exec(script, {"op": lambda x: 2 * x})
+    with pytest.raises(AssertionError):
+        exec(script, {"op": Doubled.apply})
+
+
 def test_torch_may_use_a_leaf_as_scratch_space():
     torch = pytest.importorskip("torch")
 
@@ -293,7 +350,7 @@ def test_torch_may_use_a_leaf_as_scratch_space():
             return context.x.mul_(2 * gradient)  # That changes the argument, unless it had gaps.
 
     result = limits(Squared.apply, torch.randn(3, 5, requires_grad=True), only="strides")
-    assert len(by_verdict(result, "passed")) == 6
+    assert len(by_verdict(result, "passed")) == 7
 
 
 def test_torch_tables_and_an_op_that_puts_its_generator_back():
@@ -319,16 +376,16 @@ def test_torch_complex32():
 def test_torch_values_left_over_in_memory_are_blamed_on_no_layout():
     torch = pytest.importorskip("torch")
 
-    def op(x):
-        # The state stands for memory that an operator allocates, and whose contents vary by chance.
+    def op(x, chance):
+        # This stands for memory that an operator allocates, and whose contents vary by chance.
         poisoned = torch.are_deterministic_algorithms_enabled()
-        return -x, torch.tensor(-1 if poisoned else x.storage_offset() + 2 * x.stride(0))
+        return -x, torch.tensor(-1 if poisoned else chance(x))
 
     x = torch.randn(5)
-    trials = limits(op, x, only=["strides", "stream", "empty"]).trials
+    trials = limits(op, x, lambda x: x.stride(0), only=["strides", "bounds"]).trials
     assert trials[0].reason.startswith("even on the example, some of result[1] is never written")
     with pytest.raises(AssertionError, match=r"result\[1\] holds what its memory held before"):
-        limits(op, x, only="bounds")
+        limits(op, x, lambda x: x.storage_offset(), only="bounds")
 
 
 def test_torch_compile_stays_compiled():
@@ -392,7 +449,9 @@ def test_the_run_reports_what_was_not_checked_and_strict_fails_it(pytester):
     options = "--gpu-emulate=sm_90", "--gpu-memory=128MiB"
     result = pytester.runpytest_subprocess(*options, "-v", "--gpu-report=run.json")
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*axes: axis 0 of x, past 65,535: passed", "*4 *not checked*"])
+    result.stdout.fnmatch_lines(
+        ["*axes: axis 0 of x, past 65,535: passed", "    4 not checked, as in: hollow memory*"]
+    )
     (test,) = json.loads((pytester.path / "run.json").read_text())["tests"]
     assert collections.Counter(each["verdict"] for each in test["trials"]) == {
         "passed": 2,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ..check import Check
 from ..growth import NAME_THE_AXES, Growth, growths
-from ..ladder import Ladder, Progress, Terms
+from ..ladder import NAMED_SECONDS, Ladder, Progress, Terms
 from ..trials import NOT_CHECKED, PASSED, REFUSED, Trial
 
-# The longest that one run may be expected to take, along a guessed axis and along a named one.
-_GPU_SECONDS, _EMULATOR_SECONDS, _NAMED_SECONDS = 2, 10, 60
+# The longest that one run may be expected to take, along a guessed axis.
+_GPU_SECONDS, _EMULATOR_SECONDS = 2, 10
 
 
 def probe(check: Check) -> Iterator[Trial]:
@@ -19,7 +19,7 @@ def probe(check: Check) -> Iterator[Trial]:
             # Real memory is slow to fill on the host.
             fills = emulated and check.runner.compares_values
             hollow_first = fills and all(r.is_local for r in each.relations.values())
-            terms = Terms("axes", _NAMED_SECONDS if each.axes.named else seconds, hollow_first)
+            terms = Terms("axes", NAMED_SECONDS if each.axes.named else seconds, hollow_first)
             ladder = Ladder(check, each, terms)
             yield from ladder.climb()
             trials = ladder.progress.trials

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .. import comparison
 from ..check import Check
 from ..growth import NAME_THE_AXES, Growth, growths
 from ..indexing import indexes, used_indices
@@ -17,10 +16,7 @@ def probe(check: Check) -> Iterator[Trial]:
             continue
         run = Run(f"empty {growth.axes.members}", growth.layouts(0), check.guarded)
         outcome = check.runner.run(run)
-        results = (
-            each for name, each in outcome.results.items() if not check.baseline.has_nan(name)
-        )
-        unwritten = next(filter(None, map(comparison.poison_in, results)), None)
+        unwritten = check.unwritten(run, outcome)
         trial = check.judge("empty", f"{growth.what} at length 0", run, outcome, unwritten)
         if outcome.fatal and "ASSERT" in str(outcome.fault).upper():
             trial = Trial("empty", trial.what, REFUSED, "an assertion on the device fails")

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...frameworks.toolkits.numpy import Sizes
+from .. import reproducer
 from ..check import Check
-from ..layouts import Dense, Spread, Stepped
+from ..example import Argument
+from ..layouts import Dense, Spread, Stepped, Tiled
 from ..memory import RealMemory
 from ..runner import Run
 from ..sizes import POWERS
@@ -36,3 +39,22 @@ def probe(check: Check) -> Iterator[Trial]:
                 passed = layout.strides
             if trial.verdict == FAILED:
                 break
+    if check.runner.name2weights and check.runner.compares_values:
+        yield _gradient_with_gaps(check)
+
+
+def _gradient_with_gaps(check: Check) -> Trial:
+    """autograd may give the backward pass any strides, whatever the forward pass returned."""
+
+    def weights(example: Argument, shape: Sizes) -> Dense:
+        is_usual = shape and shape == example.shape
+        return Stepped(example, example.order[-1]) if is_usual else Tiled(example, shape)
+
+    run = Run("strides gradient", memory=check.guarded, weights=weights)
+    trial, outcome = check.try_unchanged("strides", "the result's gradient, with a step of 2", run)
+    if trial.verdict != FAILED:
+        return trial
+    assertions = check.assertions(outcome, check.baseline.difference(outcome))
+    script = reproducer.script(check.runner, check.runner.layouts(run), assertions, gaps=True)
+    hint = "a dense gradient passes: the backward pass must take any strides, or copy it first"
+    return replace(trial, details=(*trial.details, hint), reproducer=script)

@@ -43,7 +43,8 @@ def find_skip(requirements: Requirements, machine: Machine, uses_device: bool) -
         size = (
             f" with {_format_need(_bytes(requirements.vram))}" if _bytes(requirements.vram) else ""
         )
-        line = f"needs a GPU{size}: {machine.absence} (--gpu-emulate=ARCH runs it on the CPU)"
+        instead = "--gpu-emulate=ARCH runs CUDA C on the CPU, and --gpu-dry-run evaluates Triton"
+        line = f"needs a GPU{size}: {machine.absence} ({instead})"
         return by_marker("vram", "no GPU", line)
     if shortfall := _vram_shortfall(requirements, machine):
         return by_marker("vram", "too small", shortfall)
