@@ -1,8 +1,10 @@
-"""matrix_exp faults once a temporary passes 2^31 elements."""
+"""The gradient of matrix_exp faults once a temporary passes 2^31 elements."""
 
 import torch
 
-n = 825
-x = torch.rand(n, n, n, dtype=torch.bfloat16, device="cuda") / n
+torch.manual_seed(0)
+block = 18 * torch.rand(5, 5, 5, dtype=torch.bfloat16, device="cuda") - 9
+x = block.tile(165, 165, 165).requires_grad_()
 y = torch.matrix_exp(x)
-assert torch.allclose(y[-1], torch.matrix_exp(x[-2:])[-1], atol=0.05)
+torch.autograd.grad(y, x, y.detach())
+torch.cuda.synchronize()

@@ -105,14 +105,14 @@ class DryRunner(Runner):
     ) -> None:
         super().__init__(device, example, journal)
         self._watch, self._axes_named = watch, axes_named
-        self._unrolling = Unrolling()
+        self._unrolling = Unrolling(small=1000, times=2)  # In lines of TTIR.
         self.has_unrolled = self._overruns = False
         for argument in example.arguments:
             cast(torch.Toolkit, argument.toolkit).write_source_for_gpu()
 
     @property
     def has_launched(self) -> bool:
-        return bool(self._unrolling.kernel2lines)
+        return bool(self._unrolling.kernel2first)
 
     def room(self) -> int:
         return 2**62

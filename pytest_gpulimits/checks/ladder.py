@@ -51,6 +51,7 @@ class Progress:
         doubt: How hollow memory has misled, after which it is not used.
         ignored: The results that are no longer compared.
         compiles: How many of the last sizes in a row made the op compile for long.
+        safe_factor: That of the last run that passed.
         bad_launch: Whether it ended in a launch that the driver refused.
         fatal: Whether it ended in a failure that left the GPU unusable.
     """
@@ -63,6 +64,7 @@ class Progress:
     doubt: str | None = None
     ignored: set[str] = field(default_factory=set)
     compiles: int = 0
+    safe_factor: float = math.inf
     bad_launch: bool = False
     fatal: bool = False
     done: bool = False
@@ -121,7 +123,8 @@ class Ladder:
     def _next(self, goal: Size) -> Size:
         """Return `goal` if it is within one step, and otherwise a size on the way to it."""
         progress, model = self.progress, self.progress.model
-        length = progress.passed * progress.pace.factor() ** (1 / model.power())
+        factor = min(progress.pace.factor() ** (1 / model.power()), progress.safe_factor)
+        length = progress.passed * factor
         if self._is_measuring():
             length = min(length, model.length_for(self._measure_bytes) + 1)
         length = self._growth.round_up(max(length, progress.passed + 1))
@@ -329,6 +332,7 @@ class Ladder:
             progress.model.points.append(self._runs.point(seen))
         progress.pace.runs.append((size.length, seen.outcome.seconds))
         progress.passed, progress.passed_hollow = size.length, seen.hollow
+        progress.safe_factor = seen.outcome.safe_factor
         if not size.is_past:
             return
         unseen = self._runs.unseen(seen.hollow)

@@ -13,6 +13,7 @@ from ..hardware.specs.vendors import NVIDIA
 from ..launch.device import Device, machine_of
 from ..launch.naming import logging_launches
 from . import errors
+from .layouts import Tiled
 from .results import Outcome
 from .unrolling import Unrolling
 
@@ -27,6 +28,7 @@ __tracebackhide__ = is_explained
 # A launch is evaluated if a storage has this many bytes. The least that 32 bits cannot reach is
 # 2^31, but a counter may overflow at half of that.
 _LARGE_BYTES = GIB
+_SMALL_BINARY = 2**18  # A kernel of this many bytes takes about a second to compile.
 
 
 def observers(device: Device) -> "list[Observer]":
@@ -34,7 +36,7 @@ def observers(device: Device) -> "list[Observer]":
     if device.emulated:
         return []
     info = machine_of(device).device
-    previewing = partial(_previewing, info, Unrolling())
+    previewing = partial(_previewing, info, Unrolling(_SMALL_BINARY, times=3))
     return [partial(_naming, info), previewing] if info.vendor == NVIDIA.name else [previewing]
 
 
@@ -82,8 +84,12 @@ def _previewing(
         outcome.overflow = preview.overflows
     elif preview.obstacle and not outcome.refusal:
         _advise_unevaluated(preview.obstacle)
-    if not outcome.problem:
-        outcome.obstacle = unrolling.obstacle(preview.compiled2lines)
+    unrolled = unrolling.obstacle(preview.kernel2bytes)
+    if not outcome.problem and any(isinstance(each, Tiled) for each in run.layouts.values()):
+        outcome.obstacle, outcome.safe_factor = (
+            unrolled,
+            unrolling.safe_factor(preview.kernel2bytes),
+        )
 
 
 def evaluate_only(check: "Check", growth: "Growth", passed: int, length: int) -> "Sighting | None":

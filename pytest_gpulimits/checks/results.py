@@ -85,6 +85,7 @@ class Outcome:
         overflow: Whether the fault is an overflow that was found in the kernel's own arithmetic.
         notes: More lines for a failure's message.
         seconds: How long the op took, with any compiling.
+        safe_factor: How many times longer the axis may be next, before compiling takes too long.
         measurement: What the op allocated, if that was asked for.
     """
 
@@ -99,6 +100,7 @@ class Outcome:
     overflow: bool = False
     notes: list[str] = field(default_factory=list)
     seconds: float = 0
+    safe_factor: float = math.inf
     measurement: Measurement = field(default_factory=Measurement)
 
     @property

@@ -1,6 +1,7 @@
 """gpu_check.limits as a whole: the calls that it takes, its verdicts, and its options."""
 
 import collections
+import contextlib
 import json
 import unittest
 from unittest import mock
@@ -11,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpulimits import Checks, Device
-from pytest_gpulimits.checks import errors, ladder, reproducer, sizes
+from pytest_gpulimits.checks import errors, ladder, launches, reproducer, sizes
 from pytest_gpulimits.checks.journal import Journal
+from pytest_gpulimits.checks.unrolling import Unrolling
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.profiles import profile
@@ -192,6 +194,24 @@ def test_an_overrun_at_every_stride_is_left_to_bounds():
 
     with pytest.raises(AssertionError, match=r"^bounds: every array between guard zones"):
         limits(op, normal(5), only=["strides", "bounds"])
+
+
+@pytest.mark.parametrize("longest_block", [2**11, 2**40], ids=["capped", "spanning the axis"])
+def test_a_kernel_that_grows_with_the_axis_is_never_compiled_very_large(monkeypatch, longest_block):
+    unrolling, sizes_seen = Unrolling(small=2**12, times=3), []
+
+    @contextlib.contextmanager
+    def compiling(run, outcome):
+        yield
+        sizes_seen.append(min(run.layouts[0].shape[0] if run.layouts else 3, longest_block))
+        outcome.obstacle = unrolling.obstacle({"kernel": sizes_seen[-1]})
+        outcome.safe_factor = unrolling.safe_factor({"kernel": sizes_seen[-1]})
+
+    monkeypatch.setattr(launches, "observers", lambda device: [compiling])
+    monkeypatch.setattr(Toolkit, "survives_fork", False)
+    trial = limits(np.negative, normal(3, 5), only=["axes", "bounds"], axes=["b _"]).trials[0]
+    assert (trial.verdict == "passed") == (longest_block == 2**11)
+    assert max(sizes_seen) < 3 * 2**12
 
 
 def test_too_little_memory_gives_the_least_that_would_do():

@@ -127,9 +127,9 @@ class PendingLaunch(NamedTuple):
     run: Callable[[], Any]
 
 
-def compiled_ttir(compiled: Any) -> str:
-    """Return the TTIR of what a launch has returned, or "" if it has none, as in Gluon."""
-    return str(getattr(compiled, "asm", {}).get("ttir", ""))
+def binary_size(compiled: Any) -> int:
+    """Return the bytes of machine code in what a launch has returned. An interpreted one has 0."""
+    return len(getattr(compiled, "kernel", b""))
 
 
 class _WouldBenchmark(Exception):

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .compat import Interception, PendingLaunch, compiled_ttir, patched
+from .compat import Interception, PendingLaunch, binary_size, patched
 from .tensors import ShapesOnly, is_affordable, is_known
 from .watch import MOST_LAUNCHES, NEAR_BYTES, Stop, Watch, stoppable
 
@@ -23,17 +23,17 @@ class Preview(Watch):
     """What one call of an op did, with its launches made.
 
     - `seconds`: the time that evaluating took, which is no part of the op's own.
-    - `compiled2lines`: the length of each launched kernel's TTIR, as Triton itself compiled it.
+    - `kernel2bytes`: the size of each launched kernel's machine code.
     """
 
     seconds: float = 0
-    compiled2lines: dict[str, int] = field(default_factory=dict)
+    kernel2bytes: dict[str, int] = field(default_factory=dict)
 
     def make(self, launch: PendingLaunch) -> Any:
-        """Make the launch, and note its kernel's length."""
+        """Make the launch, and note its kernel's size."""
         compiled = launch.run()
-        lines = compiled_ttir(compiled).count("\n")
-        self.compiled2lines[launch.name] = max(lines, self.compiled2lines.get(launch.name, 0))
+        sizes = binary_size(compiled), self.kernel2bytes.get(launch.name, 0)
+        self.kernel2bytes[launch.name] = max(sizes)
         return compiled
 
 
