@@ -45,7 +45,7 @@ def _cold(tier: str) -> float:
 
 
 def gpu_rows(device: Device) -> Iterator[Row]:
-    for tier, target in ("nightly", 60), ("pre_checkin", 30):
+    for tier, target in ("nightly", 18), ("pre_checkin", 10):
         yield _row(f"`-m {tier}`, cold cache", [_cold(tier) for _ in range(_ROUNDS)], target)
 
 

@@ -1,6 +1,7 @@
 """On a GPU, a failed check names its kernel, and in Triton the line that overflows."""
 
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -43,9 +44,14 @@ def test_fault(gpu_check):
 '''
 
 
+def needs(module):
+    """pytester unloads what a test imports, and Triton cannot be imported a second time."""
+    return pytest.mark.skipif(not find_spec(module), reason=f"needs {module}")
+
+
+@needs("cupy")
 @pytest.mark.parametrize("options", [[], ["--gpu-audit=rocm"]], ids=["alone", "beside the audit"])
 def test_a_cuda_kernel_is_named(pytester, options):
-    pytest.importorskip("cupy")
     pytester.makepyfile(test_op=CUDA_OP)
     result = pytester.runpytest_subprocess("--gpu-memory=4GiB", *options)
     result.assert_outcomes(failed=2)
@@ -61,8 +67,8 @@ def test_a_cuda_kernel_is_named(pytester, options):
     result.stdout.no_fnmatch_line("*sound was*")
 
 
+@needs("triton")
 def test_a_triton_line_is_named_and_the_gpu_does_not_fault(pytester):
-    pytest.importorskip("triton")
     shutil.copy(TRITON_OPS, pytester.path / "test_ops.py")
     wrong = "axes", "backward", "custom_op", "temporary", "strides", "tables"
     tests = [f"test_ops.py::test_{name}" for name in (*wrong, "sound_tables", "short_rows")]
@@ -76,8 +82,8 @@ def test_a_triton_line_is_named_and_the_gpu_does_not_fault(pytester):
     result.stdout.no_fnmatch_line("*claims nothing and used 16*")
 
 
+@needs("triton")
 def test_an_unrolled_kernel_is_given_up_before_it_takes_long_to_compile(pytester):
-    pytest.importorskip("triton")
     shutil.copy(TRITON_OPS, pytester.path / "test_ops.py")
     result = pytester.runpytest_subprocess("-v", "-k", "unrolled", timeout=120)
     result.stdout.fnmatch_lines(["*not checked (unrolled is unrolled further at each length*"])
