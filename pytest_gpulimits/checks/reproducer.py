@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..frameworks import dtype_name, to_host
+from ..frameworks import dtype_name, framework_of, to_host
 from . import comparison, nesting
 from .axis_sets import listed
 from .comparison import Difference
@@ -95,7 +95,10 @@ def _function(
     supplied = ["op"]
 
     def written(leaf: object) -> object:
-        if isinstance(leaf, _LITERALS) or re.fullmatch(r"(torch|numpy)\.\w+", repr(leaf)):
+        if isinstance(leaf, np.number | np.bool_):
+            return leaf.item()
+        is_constant = not framework_of(leaf) and repr(leaf).startswith("torch.")  # As a dtype is.
+        if isinstance(leaf, _LITERALS) or is_constant:
             return leaf
         supplied.append(f"{type(leaf).__name__.lower()}{len(supplied)}")
         return _Source(supplied[-1])

@@ -165,12 +165,12 @@ def reproducer_of(*args, **options):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_reproducer_allows_the_ops_own_nan_and_asks_for_objects_that_it_cannot_write():
-    def wrong(x, function):
-        return function(x) + (not x.flags.c_contiguous)
+    def wrong(x, function, scale):
+        return scale * function(x) + (not x.flags.c_contiguous)
 
-    script = reproducer_of(wrong, normal(4, 6), np.log, only="strides")
+    script = reproducer_of(wrong, normal(4, 6), np.log, np.float64(2), only="strides")
     assert "# Supply op and ufunc1, as in the check." in script
-    exec(script, {"op": lambda x, function: function(x), "ufunc1": np.log})
+    exec(script, {"op": lambda x, function, scale: scale * function(x), "ufunc1": np.log})
     with pytest.raises(AssertionError):
         exec(script, {"op": wrong, "ufunc1": np.log})
 
