@@ -30,7 +30,7 @@ LEFT_OUT = [
 
 
 def is_wanted(info):
-    """All elementwise ops share one loop, so two stand for the rest."""
+    """Whether to survey the op. All elementwise ops share one loop, so two stand for the rest."""
     elementwise = isinstance(info, opinfo.UnaryUfuncInfo | opinfo.BinaryUfuncInfo)
     left_out = re.fullmatch("|".join(LEFT_OUT), info.name)
     return (

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 from ..frameworks import wait_for
-from ..frameworks.protocol import Array, Framework
+from ..frameworks.protocol import Array, Framework, repeated_byte
 from ..hardware.memory.hollow_memory import HollowMemory
 
 # For integers and bools. Unlike 0 and -1, this byte repeated is no likely result, and is no bool.
@@ -41,7 +41,7 @@ def poison_value(framework: Framework, dtype: Any) -> float:
     """Return what an element reads as after `poison`. Bools are read as bytes."""
     if (kind := framework.kind(dtype)) in "fc":
         return math.nan
-    return int.from_bytes(bytes([_INTEGER_POISON] * dtype.itemsize), "little", signed=kind == "i")
+    return repeated_byte(_INTEGER_POISON, dtype.itemsize, signed=kind == "i")
 
 
 def untyped_poison_values(framework: Framework, dtype: Any, tolerant: bool) -> tuple[float, float]:
@@ -63,10 +63,11 @@ def fill(framework: Framework, flat: Array, value: complex) -> None:
     It waits for the device, so that a kernel on another stream cannot come before the fill.
     """
     target = flat
-    if framework.kind(flat.dtype) not in "fc":  # CuPy would take a thread for each byte.
+    if framework.kind(flat.dtype) not in "fc":
+        # Fill whole elements: a view as bytes is slow, as CuPy takes a thread for each.
         itemsize = framework.itemsize(flat.dtype)
         target = flat.view(framework.dtype(f"int{8 * itemsize}"))
-        value = int.from_bytes(bytes([int(value.real)] * itemsize), "little", signed=True)
+        value = repeated_byte(int(value.real), itemsize)
     for start in range(0, len(target), _FILL_ELEMENTS):
         framework.write(target, slice(start, start + _FILL_ELEMENTS), value)
     wait_for(flat)

@@ -28,7 +28,7 @@ _DTYPE2EPSILON = {
 }
 # The default atol allows this many times what a result moves by when the inputs round otherwise.
 _NOISE_FACTOR = 16
-# A value that differs all the same is allowed this many times its own largest move in these draws.
+# A value outside the tolerances may still be off by 4 times the most that it moves in 8 such runs.
 _SENSITIVITY_FACTOR, _DRAWS = 4, 8
 
 
@@ -117,10 +117,11 @@ class Baseline:
 
     @cached_property
     def _sensitivities(self) -> dict[str, NDArray[Any]]:
-        """The most that each value moves by in several draws, and at least the mean of that.
+        """How far rounding can move each value: the largest of its `_movements` in several runs.
 
-        The mean is for values that have cancelled to nearly 0, and keep the errors of their larger
-        terms. It is capped by the inputs' own precision, or a mask of -1e9 would excuse anything.
+        Each is raised to its result's mean, as a value that has cancelled to nearly 0 keeps the
+        errors of its larger terms. That mean is capped at the tolerance for a typical input, or an
+        additive mask of -1e9 would excuse any error.
         """
         name2most: dict[str, NDArray[Any]] = {}
         for seed in range(1, 1 + _DRAWS):

@@ -59,7 +59,8 @@ class Check:
     def unwritten(self, run: Run, outcome: Outcome) -> Difference | None:
         """Find poison in the results of a run between guard zones.
 
-        A NaN that the op computes may have poison's bits, but it shows with zeros for poison too.
+        A NaN that the op computes may have the same bits as poison. So the run is made again on
+        memory that holds zeros, and a value that is NaN there too does not count.
         """
         suspects = list(filter(comparison.poison_in, outcome.results.values()))
         zeros = replace(run, key=f"{run.key} in zeros", memory=PaddedMemory)

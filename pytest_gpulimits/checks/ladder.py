@@ -51,7 +51,7 @@ class Progress:
         doubt: How hollow memory has misled, after which it is not used.
         ignored: The results that are no longer compared.
         compiles: How many of the last sizes in a row made the op compile for long.
-        safe_factor: That of the last run that passed.
+        safe_factor: How many times longer the next run may be, before compiling takes too long.
         bad_launch: Whether it ended in a launch that the driver refused.
         fatal: Whether it ended in a failure that left the GPU unusable.
     """
@@ -144,7 +144,7 @@ class Ladder:
         return not progress.done
 
     def _is_at_twin(self, goal: Size) -> bool:
-        """Whether the last run was just below `goal`'s limit, and so took as long as it will."""
+        """Whether the last run was just below `goal`'s limit, so that `goal` takes no longer."""
         return goal.has_twin_below and self.progress.passed >= _CONTROL_SHARE * goal.length
 
     def _timed(self, length: int, *, hollow: bool, measured: bool) -> Sighting:
@@ -268,33 +268,27 @@ class Ladder:
         """Judge wrong values away from a limit. Return whether they are a failure.
 
         They are if they set in abruptly at a large size, and either begin at the limit of a grid,
-        or spare the first row of a valid call. Otherwise the result only drifts with the size, and
-        is ignored from now on.
+        or spare the first row of a valid call. A reduction counts only at a grid's limit, and not
+        in half precision, whose range ends just there. Otherwise the result only drifts with the
+        size, and is ignored from now on.
         """
         progress, relations = self.progress, self._growth.relations
-        suspects = {
-            each.name
-            for each in seen.differences
-            if each.gross
-            and (each.unwritten or (each.name in relations and relations[each.name].is_local))
-        }
-        # A reduction in half precision may break at 65,504 by its dtype alone.
-        reduced = {
-            each.name
-            for each in seen.differences
-            if each.gross and each.name in relations and relations[each.name].is_precise
-        }
+        gross = [each for each in seen.differences if each.gross]
+        related = {each.name for each in gross if each.name in relations}
+        local = {name for name in related if relations[name].is_local}
+        local |= {each.name for each in gross if each.unwritten}
+        suspects = local | {name for name in related if relations[name].is_precise}
         if (
-            suspects | reduced
+            suspects
             and len(progress.model.points) > 1
             and progress.model.elements(seen.length) > GRID_LIMIT
         ):
             passed, least = self._narrow(seen)
             at_grid = findings.grid_product(self._growth, passed, least.length)
-            abrupt = [e for e in least.differences if e.name in suspects | reduced and e.gross]
-            trusted = suspects if self._growth.is_trusted else set()
+            abrupt = [e for e in least.differences if e.name in suspects and e.gross]
+            trusted = self._growth.is_trusted
             least.differences = [
-                e for e in abrupt if at_grid or (e.name in trusted and not e.at_start)
+                e for e in abrupt if at_grid or (trusted and e.name in local and not e.at_start)
             ]
             if least.differences and progress.model.elements(passed) >= GRID_LIMIT // 2:
                 self._fail(size, passed, least)
@@ -340,8 +334,8 @@ class Ladder:
             reason = f"hollow memory cannot judge {', '.join(unseen)}; {self._memory_advice(size)}"
             self._record(self._trial(size, NOT_CHECKED, reason))
         else:
-            ignored = progress.ignored and f"apart from {listed(sorted(progress.ignored))}"
-            notes = [self._check.baseline.caveat, ignored or "", "on hollow memory" * seen.hollow]
+            ignored = f"apart from {listed(sorted(progress.ignored))}" if progress.ignored else ""
+            notes = [self._check.baseline.caveat, ignored, "on hollow memory" * seen.hollow]
             self._record(self._trial(size, PASSED, "; ".join(filter(None, notes)) or None))
 
     def _fits(self, size: Size) -> bool:

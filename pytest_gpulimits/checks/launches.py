@@ -84,12 +84,11 @@ def _previewing(
         outcome.overflow = preview.overflows
     elif preview.obstacle and not outcome.refusal:
         _advise_unevaluated(preview.obstacle)
+    # Every run notes its kernels' sizes, but only one along a growing axis is judged by them.
     unrolled = unrolling.obstacle(preview.kernel2bytes)
     if not outcome.problem and any(isinstance(each, Tiled) for each in run.layouts.values()):
-        outcome.obstacle, outcome.safe_factor = (
-            unrolled,
-            unrolling.safe_factor(preview.kernel2bytes),
-        )
+        outcome.obstacle = unrolled
+        outcome.safe_factor = unrolling.safe_factor(preview.kernel2bytes)
 
 
 def evaluate_only(check: "Check", growth: "Growth", passed: int, length: int) -> "Sighting | None":

@@ -18,8 +18,8 @@ from .example import Argument
 from .memory import MARGIN_BYTES, HollowRows, RealMemory
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
-_DOUBLING_ELEMENTS = 2**26  # For a shorter piece, the many launches would take longer.
-_GAP_ELEMENTS = 2**16
+_DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.
+_GAP_ELEMENTS = 2**16  # On each side of a `Surrounded` argument.
 
 # The most times that a `Spread` maps its page. A mapping is slow on a GPU, and a large page is slow
 # to fill on the host.
@@ -266,13 +266,19 @@ class Tiled(Dense):
         return array
 
     def _fill_along(self, axis: int, flat: Array) -> None:
-        """Where the axis runs far in one piece, fill by doubling: a broadcast is far slower."""
+        """Fill real memory with the argument, repeated along one axis.
+
+        Each index of the outer axes has one contiguous piece. A long piece is filled by copying
+        its start, twice as much each time, which is far quicker than a broadcast.
+        """
         argument, shape = self.argument, list(self.shape)
         piece, period = (self.strides[axis] * n for n in (shape[axis], argument.shape[axis]))
-        doubles = piece >= max(_DOUBLING_ELEMENTS, period)
-        shape[axis] = argument.shape[axis] if doubles else shape[axis]
+        if piece < max(_DOUBLING_ELEMENTS, period):
+            _repeat(argument.toolkit, argument.values, flat, self.shape, self.strides)
+            return
+        shape[axis] = argument.shape[axis]
         _repeat(argument.toolkit, argument.values, flat, tuple(shape), self.strides)
-        for start in range(0, self.reach, piece) if doubles else ():
+        for start in range(0, self.reach, piece):
             part, done, run = flat[start : start + piece], period, period
             while done < piece:
                 run = min(done if done <= _COPY_ELEMENTS else run, piece - done)

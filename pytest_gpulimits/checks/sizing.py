@@ -19,7 +19,7 @@ from .sizes import Extent, Model, Point
 
 _SLACK_BYTES = 2**26  # Added to a large run's need, for workspaces and the pool's rounding.
 _HOLLOW_BYTES = GIB, 2 * GIB  # The physical memory that a hollow run may take: the least and most.
-_NEAR_BYTES = 2**21
+_NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a compared row.
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 

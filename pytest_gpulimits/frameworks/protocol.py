@@ -14,6 +14,11 @@ Kernel = Callable[[Dim3, Dim3, tuple[Array, ...]], None]  # Takes the grid, bloc
 Where = tuple[int | slice, ...]  # An index into the leading axes of an array, with no steps.
 
 
+def repeated_byte(byte: int, itemsize: int, *, signed: bool = True) -> int:
+    """Return the integer of `itemsize` bytes that has `byte` in each."""
+    return int.from_bytes(bytes([byte] * itemsize), "little", signed=signed)
+
+
 class Memory(Protocol):
     """Memory that no framework owns. It stays valid while anything refers to this object."""
 

@@ -45,7 +45,7 @@ def test_fault(gpu_check):
 
 
 def needs(module):
-    """pytester unloads what a test imports, and Triton cannot be imported a second time."""
+    """Skip without importing: pytester unloads a test's imports, and Triton loads only once."""
     return pytest.mark.skipif(not find_spec(module), reason=f"needs {module}")
 
 

@@ -311,8 +311,8 @@ def test_a_sound_op_raises_no_alarm_at_any_shape_or_layout(op, shape, dtype, dat
     assert any("past 2^21 elements" in each for each in passed)
 
 
-def test_torch_forward_and_backward():
-    torch = pytest.importorskip("torch")
+def doubling(torch, gradient_of):
+    """Return an op that doubles its argument, with `gradient_of` as its backward pass."""
 
     class Doubled(torch.autograd.Function):
         @staticmethod
@@ -321,39 +321,40 @@ def test_torch_forward_and_backward():
 
         @staticmethod
         def backward(context, gradient):
-            result = 2 * gradient
-            result[65_535:] = 0  # As if the grid were cut short.
-            return result
+            return gradient_of(gradient)
 
+    return lambda x: Doubled.apply(x)
+
+
+def test_torch_forward_and_backward():
+    torch = pytest.importorskip("torch")
+
+    def cut_short(gradient):
+        result = 2 * gradient
+        result[65_535:] = 0  # As if the grid were cut short.
+        return result
+
+    wrong = doubling(torch, cut_short)
     x, w = torch.randn(3, 5, requires_grad=True), torch.randn(5, 7, requires_grad=True)
     result = limits(lambda x, w: (x @ w).tanh().mean(), x, w, axes=["b _", "_ _"])
     assert not [each for each in by_verdict(result, "not checked") if "values" in each]
     assert x.grad is w.grad is None
     limits(lambda x: x.relu_(), x * 2, skip="axes")
     with pytest.raises(AssertionError, match=r"x\.grad\[65535, 0\] is 0, expected") as caught:
-        limits(lambda x: Doubled.apply(x), x, axes=["b _"], only="axes")
+        limits(wrong, x, axes=["b _"], only="axes")
     script = "\n".join(line[4:] for line in str(caught.value).splitlines() if line[:4] == "    ")
     exec(script, {"op": lambda x: 2 * x})
     with pytest.raises(AssertionError):
-        exec(script, {"op": Doubled.apply})
+        exec(script, {"op": wrong})
 
 
 def test_torch_backward_must_take_a_gradient_with_gaps():
     torch = pytest.importorskip("torch")
-
-    class Doubled(torch.autograd.Function):
-        @staticmethod
-        def forward(context, x):
-            return 2 * x
-
-        @staticmethod
-        def backward(context, gradient):
-            return 2 * gradient.as_strided(gradient.shape, (gradient.shape[1], 1))
-
-    script = reproducer_of(Doubled.apply, torch.randn(3, 5, requires_grad=True), only="strides")
+    wrong = doubling(torch, lambda dy: 2 * dy.as_strided(dy.shape, (dy.shape[1], 1)))
+    script = reproducer_of(wrong, torch.randn(3, 5, requires_grad=True), only="strides")
     exec(script, {"op": lambda x: 2 * x})
     with pytest.raises(AssertionError):
-        exec(script, {"op": Doubled.apply})
+        exec(script, {"op": wrong})
 
 
 def test_torch_may_use_a_leaf_as_scratch_space():

@@ -44,7 +44,7 @@ def probe(check: Check) -> Iterator[Trial]:
 
 
 def _gradient_with_gaps(check: Check) -> Trial:
-    """autograd may give the backward pass any strides, whatever the forward pass returned."""
+    """Give the backward pass a gradient with gaps, as autograd may give it any strides."""
 
     def weights(example: Argument, shape: Sizes) -> Dense:
         is_usual = shape and shape == example.shape

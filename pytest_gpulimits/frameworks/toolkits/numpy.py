@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..protocol import Array, Framework
+from ..protocol import Array, Framework, repeated_byte
 
 Sizes = tuple[int, ...]  # A shape, or strides in elements.
 
@@ -78,8 +78,7 @@ class Toolkit:
 
     def filled(self, nbytes: int, byte: int) -> Array:
         """Return that many bytes, each set to `byte`. Whole words are much quicker to fill."""
-        word = int.from_bytes(bytes([byte] * 8), "little", signed=True)
-        words = self._words(-(-nbytes // 8), word)
+        words = self._words(-(-nbytes // 8), repeated_byte(byte, 8))
         return words.view(self.framework.dtype("uint8"))[:nbytes]
 
     def _words(self, count: int, value: int) -> Array:
