@@ -5,12 +5,16 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
 from ..hardware.native.children import die_with_parent
+from . import stacks
 from .results import Outcome
+
+_STACK_SECONDS = 1  # How long a fork that hangs gets to write its stacks.
 
 
 def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
@@ -21,6 +25,16 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
     """
     if sys.platform != "linux":
         return run()
+    with tempfile.TemporaryFile("w+", errors="replace") as stack_file:
+        outcome = _fork(run, seconds, stack_file.fileno())
+        if outcome and outcome.fault:
+            stack_file.seek(0)
+            outcome.notes += stacks.notes(stack_file.read())
+    return outcome or run()
+
+
+def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) -> Outcome | None:
+    """Return None if the run raises. A fork that dies writes its stacks to `stack_file`."""
     reader, writer = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings():
         # Python and JAX warn about forking with other threads, but the fork needs none of them.
@@ -28,7 +42,7 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
         pid = os.fork()
     if pid == 0:
         try:
-            _prepare()
+            _prepare(stack_file)
             try:
                 writer.send(run())
             except BaseException:
@@ -43,12 +57,15 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
             answer = None
             with suppress(EOFError):
                 answer = reader.recv()
+        else:
+            os.kill(pid, signal.SIGABRT)
+            reader.poll(_STACK_SECONDS)
     finally:
         reader.close()
         os.kill(pid, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if answer is not None:
-        return answer if isinstance(answer, Outcome) else run()
+        return answer if isinstance(answer, Outcome) else None
     if status >= 0:
         return Outcome(fault=f"the op ends its process, with status {status}")
     if -status == signal.SIGKILL:  # As from the kernel's out-of-memory killer.
@@ -56,11 +73,11 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
     return Outcome(fault=f"the op ends in {signal.Signals(-status).name}")
 
 
-def _prepare() -> None:
-    """Make the fork end with its parent, and crash without a traceback or a core file."""
+def _prepare(stack_file: int) -> None:
+    """Make the fork end with its parent, and crash without output or a core file."""
     if sys.platform == "linux":
         import resource
 
         die_with_parent()
-        faulthandler.disable()
+        faulthandler.enable(stack_file)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..exceptions import caller
 from ..launch import current
+from . import stacks
 from .results import Outcome
 
 
@@ -40,7 +41,8 @@ class Journal:
                     journal.deaths[journal.running] = Outcome(
                         fault=f"the op's process dies: {previous.death}",
                         fatal=True,
-                        timed_out="--gpu-timeout" in previous.death,
+                        timed_out=previous.timed_out,
+                        notes=stacks.notes(previous.stack),
                     )
                 journal.running = None
         log.begun.append(place := (caller(), signature))

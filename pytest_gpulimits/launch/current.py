@@ -19,10 +19,13 @@ class Rerun(NamedTuple):
     """What the attempt before left for a test that is being run again in a new process.
 
     death: how that attempt's process was killed, or None if the test asked for the rerun.
+    timed_out, stack: whether --gpu-timeout killed it, and its Python stacks at the end.
     """
 
     note: Any
     death: str | None
+    timed_out: bool = False
+    stack: str = ""
 
 
 @dataclass(eq=False, repr=False)

@@ -16,8 +16,8 @@ from . import planner
 from .audit import shortened
 
 # Their frames lie between an op's wrapper and the driver.
-_PLUMBING = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
-_PLUMBING |= sys.stdlib_module_names
+FRAMEWORKS = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
+_PLUMBING = FRAMEWORKS | sys.stdlib_module_names
 _MOST_KEPT = 2**14  # Far more launches than the driver lets wait.
 _BAD_LAUNCH_CODES = 1, 701, 720  # An invalid value; too many resources; too many blocks at once.
 

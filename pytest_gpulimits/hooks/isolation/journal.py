@@ -94,6 +94,7 @@ class Died(NamedTuple):
     cause: str
     stack: str
     captured: list[str]
+    timed_out: bool
 
 
 @dataclass
@@ -186,7 +187,8 @@ class Journal:
                 self.current = None
             case HandedOver(rerun, advice):
                 self.current = current.again(rerun, advice)
-            case Died(cause) if current.if_killed is not None and current.reruns < MOST_RERUNS:
-                self.current = current.again(Rerun(current.if_killed, cause), [])
+            case Died() if current.if_killed is not None and current.reruns < MOST_RERUNS:
+                rerun = Rerun(current.if_killed, event.cause, event.timed_out, event.stack)
+                self.current = current.again(rerun, [])
             case Died():
                 current.death = current.death or event

@@ -105,8 +105,9 @@ class Supervisor:
             if state == "handed over" and not cause:
                 return status, bool(self._stop_if_interrupted())
             child.kill()
+            timed_out = cause == self._overdue
             cause = cause or f"the process ended with {_describe(code or 0)}"
-            died = Died(cause, child.stack(), child.captured())
+            died = Died(cause, child.stack(), child.captured(), timed_out)
         if state == "handed over":
             return 1, self._stop_if_interrupted()
         if len(self._signals) > 1 or (self._signals and journal.keys is None):
