@@ -4,21 +4,27 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import Arrays, assert_close, get_device
-from pytest_gpulimits.hardware.native.process import synchronize
+from pytest_gpulimits.hardware.native.process import delay_stream, synchronize
 
 pytestmark = [pytest.mark.needs_real_gpu, pytest.mark.only_hardware("nvidia")]
 
 SOURCE = """
-__global__ void late(float* y, long long at, float value, long long cycles) {
-  for (const long long start = clock64(); clock64() - start < cycles;) {}
+// Not clock64(), which jumps back when another process faults.
+__device__ long long now() {
+  long long ns;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+  return ns;
+}
+__global__ void late(float* y, long long at, float value, long long ns) {
+  for (const long long start = now(); now() - start < ns;) {}
   y[at] = value;
 }
 """
-SLOW = 2**28  # Over a tenth of a second.
+SLOW = 150_000_000  # Nanoseconds.
 
 
-def write(y, at, value, cycles=SLOW):
-    get_device().kernel(SOURCE, "late")(1, 1, (y, at, np.float32(value), cycles))
+def write(y, at, value, ns=SLOW):
+    get_device().kernel(SOURCE, "late")(1, 1, (y, at, np.float32(value), ns))
 
 
 class Library:
@@ -29,9 +35,11 @@ class Library:
         self.float32 = module.float32
         if name == "cupy":
             self.stream = module.cuda.Stream(non_blocking=True)
+            self.handle = self.stream.ptr
             self.side, self.zeros = lambda: self.stream, lambda: module.zeros(1, "float32")
         else:
             self.stream = module.cuda.Stream()
+            self.handle = self.stream.cuda_stream
             self.side = lambda: module.cuda.stream(self.stream)
             self.zeros = lambda: module.zeros(1, device="cuda")
 
@@ -40,7 +48,7 @@ class Library:
 def library(request):
     library = Library(request.param)
     y = library.zeros()
-    write(y, 0, 0, cycles=0)  # Loading a kernel waits for the device, so load them all now.
+    write(y, 0, 0, ns=0)  # Loading a kernel waits for the device, so load them all now.
     assert_close(y, 0)
     assert_close(y, y)
     return library
@@ -69,7 +77,7 @@ def test_poison_comes_before_a_write_on_a_side_stream(library, gpu_arrays):
     write(library.zeros(), 0, 0)  # Keeps the default stream busy.
     y = gpu_arrays.poisoned(1, library.float32)
     with library.side():
-        write(y, 0, 1, cycles=0)
+        write(y, 0, 1, ns=0)
     assert_close(y, 1)
 
 
@@ -95,12 +103,23 @@ def test_a_kernel_runs_on_its_arrays_current_stream(library):
     assert y.item() == 1
 
 
+def test_a_delay_holds_up_its_own_stream_alone(library):
+    y = library.zeros()
+    assert_close(y, 0)
+    delay_stream(library.handle, 0, 2)
+    with library.side():
+        write(y, 0, 1, ns=0)
+    assert y.item() == 0
+    library.stream.synchronize()
+    assert y.item() == 1
+
+
 def test_a_kernel_can_be_captured_into_torch_s_graph():
     torch = pytest.importorskip("torch")
     y, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
-    write(y, 0, 0, cycles=0)
+    write(y, 0, 0, ns=0)
     with torch.cuda.graph(graph):
-        write(y, 0, 1, cycles=0)
+        write(y, 0, 1, ns=0)
     assert_close(y, 0)
     graph.replay()
     assert_close(y, 1)
@@ -109,7 +128,7 @@ def test_a_kernel_can_be_captured_into_torch_s_graph():
 @pytest.fixture
 def capturing(gpu_device):
     y = gpu_device.xp.zeros(1, "float32")
-    write(y, 0, 0, cycles=0)
+    write(y, 0, 0, ns=0)
     with gpu_device.xp.cuda.Stream(non_blocking=True) as stream:
         stream.begin_capture()
         yield y
@@ -118,7 +137,7 @@ def capturing(gpu_device):
 
 
 def test_a_capture_may_last_from_set_up_to_teardown(capturing):
-    write(capturing, 0, 1, cycles=0)
+    write(capturing, 0, 1, ns=0)
 
 
 def test_waiting_during_a_capture_is_no_fault(gpu_device):

@@ -10,13 +10,12 @@ from functools import partial
 
 from ...frameworks.protocol import Array
 from ...frameworks.toolkits import Toolkit
-from ...hardware.native.process import synchronize
+from ...hardware.native.process import delay_stream, synchronize
 from .. import reproducer
 from ..check import Check
 from ..runner import Run
 from ..trials import FAILED, PASSED, Trial
 
-_CYCLES_PER_SECOND = 2e9
 _LEAST_SECONDS, _MOST_SECONDS = 0.05, 1.0  # How long the stream is kept busy.
 
 
@@ -49,7 +48,7 @@ def _arrive_late(toolkit: Toolkit, seconds: float, arrays: list[Array]) -> list[
     for array, _ in late:
         framework.write(array, ..., math.nan if floats else 0)
     synchronize()
-    toolkit.delay(int(seconds * _CYCLES_PER_SECOND))
+    delay_stream(framework.stream(), framework.ordinal(), seconds)
     for array, values in late:
         framework.write(array, ..., values)
     return list(arrays)

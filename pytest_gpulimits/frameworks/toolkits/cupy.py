@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from ..protocol import Array
 from . import numpy
 from .numpy import Allocate, Measurement, Sizes
@@ -61,11 +59,6 @@ class Toolkit(numpy.Toolkit):
     def side_stream(self) -> Iterator[None]:
         with _stream(self.module, self.framework.ordinal()):
             yield
-
-    def delay(self, cycles: int) -> None:
-        source = f'extern "C" __global__ void delay(long long cycles) {{ {_DELAY} }}'
-        kernel: Any = self.framework.kernel(source, "delay")
-        kernel((1, 1, 1), (1, 1, 1), (np.int64(cycles),))
 
     def busy_stream_source(self) -> list[str]:
         return [

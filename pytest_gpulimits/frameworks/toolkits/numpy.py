@@ -177,10 +177,6 @@ class Toolkit:
         """Within the block, work goes to a stream that does not wait for the default stream."""
         raise NotImplementedError
 
-    def delay(self, cycles: int) -> None:
-        """Keep the current stream busy for that many clock cycles. Return at once."""
-        raise NotImplementedError
-
     # Source text, for reproducers. Each argument that is a `str` is source text too.
 
     def values_source(self, values: str, dtype: str) -> str:

@@ -149,9 +149,6 @@ class Toolkit(numpy.Toolkit):
         with self.module.cuda.stream(_stream(self.module, self.framework.ordinal())):
             yield
 
-    def delay(self, cycles: int) -> None:
-        self.module.cuda._sleep(cycles)
-
     def values_source(self, values: str, dtype: str) -> str:
         return f"torch.tensor({values}, dtype=torch.{dtype}{self._device_source})"
 

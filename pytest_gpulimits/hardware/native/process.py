@@ -1,10 +1,11 @@
 """Query the CUDA and HIP libraries in this process, whichever framework loaded them."""
 
 import ctypes
+import sys
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from ...exceptions import MissingToolError
+from ...exceptions import MissingToolError, UnsupportedError
 from ..specs.records import DeviceError
 from ..specs.vendors import AMD, NVIDIA, VENDORS, Vendor
 from . import cuda
@@ -62,6 +63,26 @@ def synchronize() -> DeviceError | None:
         else:
             fault = fault or error
     return fault
+
+
+def delay_stream(stream: int, ordinal: int, seconds: float) -> None:
+    """Make later work on the stream with this handle wait for `seconds`. Return at once.
+
+    The wait is a host function. A kernel that counts cycles may run far longer on a shared
+    GPU, whose counters jump back when another process faults or is killed.
+    """
+    if sys.platform == "win32":
+        sleep, duration = ctypes.windll.kernel32.Sleep, 1e3 * seconds
+    else:
+        sleep, duration = ctypes.CDLL(None).usleep, 1e6 * seconds
+    args = ctypes.c_void_p(stream), sleep, ctypes.c_void_p(round(duration))
+    drivers, _, hips = _loaded()
+    if driver := next((each for each in drivers if ordinal in each.active_devices()), None):
+        error = driver.call_on(ordinal, "LaunchHostFunc", *args)
+    else:
+        error = hips[0].call("LaunchHostFunc", *args)
+    if error:
+        raise UnsupportedError(f"a stream cannot be made to wait: {error}")
 
 
 def use_on_this_thread(ordinal: int) -> None:

@@ -210,3 +210,10 @@ int cuStreamWriteValue32_v2(void *stream, unsigned *address, unsigned value, uns
     return 0;
 }
 int cuStreamIsCapturing(void *stream, int *status) { *status = capture; return 0; }
+
+/* The arguments of the last host function that was queued. */
+void *fakeHostCall[3];
+int cuLaunchHostFunc(void *stream, void *function, void *argument) {
+    fakeHostCall[0] = stream, fakeHostCall[1] = function, fakeHostCall[2] = argument;
+    return 0;
+}

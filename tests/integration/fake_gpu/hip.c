@@ -66,3 +66,10 @@ int hipGetDevicePropertiesR0600(char *properties, int device) {
     strcpy(properties + 1160, "gfx942:sramecc+:xnack-");
     return finish(0);
 }
+
+/* The arguments of the last host function that was queued. */
+void *hipFakeHostCall[3];
+int hipLaunchHostFunc(void *stream, void *function, void *argument) {
+    hipFakeHostCall[0] = stream, hipFakeHostCall[1] = function, hipFakeHostCall[2] = argument;
+    return 0;
+}

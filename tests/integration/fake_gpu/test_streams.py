@@ -30,6 +30,25 @@ def test_a_capture_that_is_open_between_phases_is_no_fault(install, run, setting
     result.stdout.fnmatch_lines(["*_ test_faults _*", "the GPU faulted *(700)"])
 
 
+@pytest.mark.parametrize(("settings", "library", "prefix"), [CUDA, HIP], ids=["cuda", "hip"])
+def test_a_stream_is_delayed_by_a_sleep_on_the_host(install, run, settings, library, prefix):
+    install(**settings)
+    source = f"""
+        import ctypes, pytest
+        from pytest_gpulimits.hardware.native.process import delay_stream
+        gpu = ctypes.CDLL({library!r})
+
+        @pytest.mark.needs_real_gpu
+        def test_it():
+            gpu.{prefix}BeginCapture(), gpu.{prefix}EndCapture()  # That makes a context.
+            delay_stream(2**40, 0, 0.05)
+            stream, function, argument = (ctypes.c_void_p * 3).in_dll(gpu, "{prefix}HostCall")
+            assert (stream, argument) == (2**40, 50_000)
+            assert function == ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value
+    """
+    run(source).assert_outcomes(passed=1)
+
+
 def test_the_capture_of_a_framework_s_current_stream_is_not_spoilt(install, run):
     install(cuda_devices=1)
     source = """
