@@ -23,8 +23,6 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
     If the run raises, as `pytest.fail` does, it is made again in this process. The exception then
     keeps its type and its traceback, which a pipe cannot carry.
     """
-    if sys.platform != "linux":
-        return run()
     with tempfile.TemporaryFile("w+", errors="replace") as stack_file:
         outcome = _fork(run, seconds, stack_file.fileno())
         if outcome and outcome.fault:
@@ -34,7 +32,9 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
 
 
 def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) -> Outcome | None:
-    """Return None if the run raises. A fork that dies writes its stacks to `stack_file`."""
+    """Return None if the run raises, or off Linux. A dying fork writes to `stack_file`."""
+    if sys.platform != "linux":
+        return None
     reader, writer = multiprocessing.Pipe(duplex=False)
     with warnings.catch_warnings():
         # Python and JAX warn about forking with other threads, but the fork needs none of them.
