@@ -188,7 +188,9 @@ def test_a_step_may_have_its_test_run_again_if_it_dies(card):
         def test_survives():
             if current.previous_attempt() is None:
                 current.rerun_if_killed("step 1"), crash()
-            assert current.previous_attempt() == ("step 1", "the process ended with SIGSEGV")
+            note, death, timed_out, stack = current.previous_attempt()
+            assert (note, death, timed_out) == ("step 1", "the process ended with SIGSEGV", False)
+            assert "in test_survives" in stack
 
         def test_withdraws():
             current.rerun_if_killed("step 1"), current.rerun_if_killed(None), crash()
