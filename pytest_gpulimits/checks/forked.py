@@ -32,7 +32,10 @@ def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
 
 
 def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) -> Outcome | None:
-    """Return None if the run raises, or off Linux. A dying fork writes to `stack_file`."""
+    """Make the run in a fork. Return None if it raises, or if this system is not Linux.
+
+    If the fork crashes or hangs, its Python stacks go to the file descriptor `stack_file`.
+    """
     if sys.platform != "linux":
         return None
     reader, writer = multiprocessing.Pipe(duplex=False)

@@ -11,9 +11,10 @@ _FRAME = re.compile(r'^  File "([^<].*)", line (\d+) in ', re.MULTILINE)
 
 
 def notes(stacks: str) -> list[str]:
-    """Quote the innermost line outside the frameworks and Python, of each thread that uses them.
+    """Return a line for a failure's message for each thread that was running the op.
 
-    That is the thread that calls the op, and the one that runs its backward pass.
+    It quotes the thread's innermost frame outside the plugin, the frameworks and the standard
+    library. A thread with no frame in the plugin or a framework is unrelated, and is left out.
     """
     packages = [sys.modules.get(name) for name in (*FRAMEWORKS, "numpy")]
     roots = tuple(root + os.sep for each in packages for root in getattr(each, "__path__", ()))
@@ -27,5 +28,5 @@ def notes(stacks: str) -> list[str]:
 
 
 def _is_standard(path: str) -> bool:
-    """site-packages may lie inside the standard library's folder."""
+    """Whether the file is in the standard library, whose folder may also hold site-packages."""
     return path.startswith(sysconfig.get_path("stdlib") + os.sep) and "-packages" not in path

@@ -15,7 +15,7 @@ from ..hardware.specs.records import DeviceInfo
 from . import planner
 from .audit import shortened
 
-# Their frames lie between an op's wrapper and the driver.
+# The packages whose frames are skipped in looking for the op's own line of Python.
 FRAMEWORKS = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
 _PLUMBING = FRAMEWORKS | sys.stdlib_module_names
 _MOST_KEPT = 2**14  # Far more launches than the driver lets wait.

@@ -68,8 +68,8 @@ def synchronize() -> DeviceError | None:
 def delay_stream(stream: int, ordinal: int, seconds: float) -> None:
     """Make later work on the stream with this handle wait for `seconds`. Return at once.
 
-    The wait is a host function. A kernel that counts cycles may run far longer on a shared
-    GPU, whose counters jump back when another process faults or is killed.
+    It queues the system's sleep as a host function. A kernel that spins on clock64() could wait
+    far too long: on a shared GPU that counter jumps back when another process faults or is killed.
     """
     if sys.platform == "win32":
         sleep, duration = ctypes.windll.kernel32.Sleep, 1e3 * seconds
