@@ -23,9 +23,9 @@ from pytest_gpulimits.frameworks import framework_of
 from pytest_gpulimits.frameworks.toolkits import toolkit_for
 from pytest_gpulimits.hardware.native.process import synchronize
 from pytest_gpulimits.hardware.specs.profiles import profile
-from pytest_gpulimits.launch.triton import compat, pretend, tensors
-from pytest_gpulimits.launch.triton.compat import PendingLaunch
-from pytest_gpulimits.launch.triton.watch import Stop, Watch
+from pytest_gpulimits.triton.capture import compat, pretend, tensors
+from pytest_gpulimits.triton.capture.compat import PendingLaunch
+from pytest_gpulimits.triton.capture.watch import Stop, Watch
 
 from .triton_ops import NAME2OP
 

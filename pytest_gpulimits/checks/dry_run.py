@@ -14,9 +14,9 @@ from ..frameworks.protocol import Array
 from ..frameworks.toolkits import Toolkit, torch
 from ..hardware.memory.hollow_memory import HollowMemory
 from ..launch.device import Device
-from ..launch.triton import tensors
-from ..launch.triton.watch import NEAR_BYTES, Watch
 from ..machine.usage import usage
+from ..triton.capture import tensors
+from ..triton.capture.watch import NEAR_BYTES, Watch
 from . import errors
 from .check import Check
 from .example import Argument, Example

@@ -55,7 +55,7 @@ def _can_evaluate() -> bool:
     if not (sys.modules.get("triton") and sys.modules.get("torch")):
         return False
     try:
-        from ..launch.triton import on_gpu  # noqa: F401
+        from ..triton.capture import on_gpu  # noqa: F401
     except ImportError as error:
         _advise_unevaluated(f"it needs torch 2.4 or later: {error}")
         return False
@@ -73,7 +73,7 @@ def _previewing(
     if not _can_evaluate():
         yield
         return
-    from ..launch.triton.on_gpu import previewing
+    from ..triton.capture.on_gpu import previewing
 
     # An autotuner chooses on the user's own example, and at no other size.
     with previewing(device, _LARGE_BYTES, benchmarks=run.key == "example") as preview:
@@ -100,7 +100,7 @@ def evaluate_only(check: "Check", growth: "Growth", passed: int, length: int) ->
     is_torch = all(each.framework.name == "torch" for each in example.toolkits)
     if real.device.emulated or real.lost or not is_torch or not _can_evaluate():
         return None
-    from ..launch.triton.on_gpu import evaluating_only
+    from ..triton.capture.on_gpu import evaluating_only
     from .dry_run import DryRunner, UntouchedMemory
     from .runner import Run
     from .sizing import Sighting

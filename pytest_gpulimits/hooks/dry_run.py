@@ -16,7 +16,7 @@ def start(config: pytest.Config, settings: Settings) -> None:
     if not (settings.dry_run and settings.emulate) or config.stash.get(_started_key, False):
         return
     try:
-        from ..launch.triton.dry_run import DryRun
+        from ..triton.capture.dry_run import DryRun
     except ImportError as error:
         raise pytest.UsageError(
             f"--gpu-dry-run needs Triton, and torch 2.4 or later, whose CPU build will do: {error}"

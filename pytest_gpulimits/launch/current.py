@@ -10,7 +10,6 @@ from ..exceptions import is_explained
 
 if TYPE_CHECKING:
     from .device import Device
-    from .triton.dry_run import DryRun
 
 __tracebackhide__ = is_explained
 
@@ -62,8 +61,8 @@ class PytestRun(Protocol):
 
 # The runs in this process, innermost last. There are several when a test calls `pytest.main`.
 runs: list[PytestRun] = []
-# Those of them that have --gpu-dry-run.
-dry_runs: list["DryRun"] = []
+# The `DryRun` of each that has --gpu-dry-run. That class is in a higher layer.
+dry_runs: list[Any] = []
 
 
 def get_device() -> "Device":

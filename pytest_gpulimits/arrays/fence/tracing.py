@@ -96,8 +96,8 @@ class Tracer:
 
     def _evaluate_triton(self, stack: ExitStack) -> None:
         """Evaluate each Triton launch before it is made, and stop the test at a stray access."""
-        from ...launch.triton.compat import Interception, PendingLaunch, patched
-        from ...launch.triton.watch import Watch
+        from ...triton.capture.compat import Interception, PendingLaunch, patched
+        from ...triton.capture.watch import Watch
 
         def on_launch(launch: PendingLaunch) -> Any:
             if launch.is_warmup or not self._is_searching:

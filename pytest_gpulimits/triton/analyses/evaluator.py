@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from ...hardware.specs.records import Dim3
-from . import accesses, loops
+from ..ir import loops
+from ..ir.integers import Arithmetic, Value, plain
+from ..ir.operations import HANDLERS, compute
+from ..ir.ttir import Block, Module, Operation
+from . import accesses
 from .accesses import Buffer, Descriptor, Finding
-from .integers import Arithmetic, Value, plain
-from .operations import HANDLERS, compute
 from .provenance import ACCESSES, READS
-from .ttir import Block, Module, Operation
 
 # A loop runs this many trips at its start and at its end. If it carries an integer that cannot be
 # extrapolated, or is a `while`, it runs whole if it is no longer than _MOST_TRIPS.

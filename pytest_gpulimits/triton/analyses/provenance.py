@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .ttir import Module, Operation
+from ..ir.ttir import Module, Operation
 
 READS = ("tt.load", "tt.descriptor_load")
 ACCESSES = (

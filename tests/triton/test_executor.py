@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-from pytest_gpulimits.launch.triton.tensors import is_known  # noqa: E402
+from pytest_gpulimits.triton.capture.tensors import is_known  # noqa: E402
 
 pytestmark = pytest.mark.triton
 

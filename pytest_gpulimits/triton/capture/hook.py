@@ -11,16 +11,16 @@ import numpy as np
 import torch
 
 from ...hardware.specs.records import DeviceInfo
-from .. import planner
-from . import provenance
-from .accesses import Buffer, Descriptor, noun, source_of
+from ...launch import planner
+from ..analyses import provenance
+from ..analyses.accesses import Buffer, Descriptor, noun, source_of
+from ..analyses.evaluator import Kernel, may_write
+from ..analyses.executor import Memory, execute
+from ..analyses.sampling import Evaluation, evaluate
+from ..ir.integers import plain
+from ..ir.ttir import Module, ParseError, parse
 from .compat import HostDescriptor, KernelCall, unreadable
-from .evaluator import Kernel, may_write
-from .executor import Memory, execute
-from .integers import plain
-from .sampling import Evaluation, evaluate
 from .tensors import MOST_INTEGER_BYTES, holds_integers, is_affordable, is_known
-from .ttir import Module, ParseError, parse
 
 
 class Gap(NamedTuple):

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_gpulimits.launch.triton import provenance
-from pytest_gpulimits.launch.triton.accesses import Buffer
-from pytest_gpulimits.launch.triton.evaluator import Kernel
-from pytest_gpulimits.launch.triton.sampling import evaluate
-from pytest_gpulimits.launch.triton.ttir import ParseError, parse
+from pytest_gpulimits.triton.analyses import provenance
+from pytest_gpulimits.triton.analyses.accesses import Buffer
+from pytest_gpulimits.triton.analyses.evaluator import Kernel
+from pytest_gpulimits.triton.analyses.sampling import evaluate
+from pytest_gpulimits.triton.ir.ttir import ParseError, parse
 
 TTIR = r"""
 #loc = loc("/a b/caf\C3\A9.py":1:0)

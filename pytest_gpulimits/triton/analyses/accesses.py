@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .integers import Arithmetic, Lanes, Overflow, Value, plain
-from .ttir import Operation, Place
+from ..ir.integers import Arithmetic, Lanes, Overflow, Value, plain
+from ..ir.ttir import Operation, Place
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-from pytest_gpulimits.launch.triton import compat, on_gpu, pretend, tensors  # noqa: E402
+from pytest_gpulimits.triton.capture import compat, on_gpu, pretend, tensors  # noqa: E402
 
 pytestmark = pytest.mark.triton
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...hardware.specs.records import Dim3
-from . import lockstep
+from ..ir import lockstep
+from ..ir.lockstep import whole
+from ..ir.ttir import Block, Module, Operation
 from .evaluator import may_write
-from .lockstep import whole
-from .ttir import Block, Module, Operation
 
 # Work is counted in elements. An operation costs this many more, and a launch may take this much,
 # which is a few seconds.

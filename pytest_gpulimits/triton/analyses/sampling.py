@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ...hardware.specs.records import Dim3
+from ..ir.ttir import Operation
 from .accesses import Buffer, Finding
 from .evaluator import Kernel, Trace, run_program
 from .provenance import ACCESSES
-from .ttir import Operation
 
 # A grid of up to this many programs is evaluated whole.
 _SMALL_GRID = 8
