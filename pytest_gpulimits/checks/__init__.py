@@ -6,6 +6,7 @@ from typing import Any
 from ..arrays.arguments import Shape
 from ..arrays.compare.assertion import tolerance
 from ..exceptions import ArgumentTypeError, is_explained
+from ..launch import current
 from ..launch.device import Device
 from .limits import Probes, check_limits
 from .overwrites import check_overwrites
@@ -39,7 +40,8 @@ class Checks:
         for each array, as in ["b t _", "b t"]: axes of one name grow together, and _ never grows.
         """
         _check_callable(op)
-        return check_limits(self._device, op, args, axes, only, skip, *_tolerances(rtol, atol))
+        with current.check_log().unfenced():
+            return check_limits(self._device, op, args, axes, only, skip, *_tolerances(rtol, atol))
 
     def rows(
         self,
@@ -59,7 +61,8 @@ class Checks:
         """
         _check_callable(op)
         inputs = read_inputs(self._device, row_shape, dtype, values)
-        check_rows(self._device, op, inputs, *_tolerances(rtol, atol))
+        with current.check_log().unfenced():
+            check_rows(self._device, op, inputs, *_tolerances(rtol, atol))
 
     def overwrites(self, op: Callable[[Any], object], shape: Shape, dtype: Any) -> None:
         """Fail if op(out) reads `out`, leaves some of it unwritten, or writes outside it."""

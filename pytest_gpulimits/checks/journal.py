@@ -33,7 +33,6 @@ class Journal:
         such checks the test has called before.
         """
         log, previous = current.check_log(), current.previous_attempt()
-        log.lower_fence()
         if not log.journals and previous and isinstance(previous.note, dict):
             log.journals.update(previous.note)
             for journal in log.journals.values():

@@ -15,9 +15,12 @@ class Trial:
         verdict: "passed", "refused" or "not checked". A check that raises also has "failed" ones.
         reason: What went wrong, the op's own error, or why it was not checked and the cure. For a
             pass, what could not be compared.
-        elements: The size of the largest array in the run, or its largest offset.
+        elements: The size of the largest array that the op was run on. None if it was not run.
         details: More lines for a failure's message.
         reproducer: For a failure, a script that builds the inputs and calls the op.
+        check: Which of the test's calls of `gpu_check` this trial belongs to, from 0.
+        op: The op's name.
+        evaluated: Whether its Triton launches were only evaluated, and not made.
     """
 
     probe: str
@@ -27,6 +30,14 @@ class Trial:
     elements: int | None = None
     details: tuple[str, ...] = field(default=(), repr=False)
     reproducer: str = field(default="", repr=False)
+    check: int = field(default=0, repr=False)
+    op: str = field(default="", repr=False)
+    evaluated: bool = field(default=False, repr=False)
+
+    @property
+    def message(self) -> str:
+        """The reason and the details, as a failure shows them."""
+        return "\n".join(filter(None, [self.reason, *self.details]))
 
     def __str__(self) -> str:
         reason = f" ({' '.join(self.reason.split())[:300]})" if self.reason else ""

@@ -34,14 +34,14 @@ class CheckLog:
     trials: their verdicts, for the run record.
     strict: whether --gpu-strict is set.
     show: prints a line of progress, if pytest's verbosity is at least the number given.
-    lower_fence: leaves the rest of the test unfenced, for a check that lays arrays out itself.
+    unfenced: gives a block with no fence, for a check that lays arrays out itself.
     journals, begun: what the checks remember across a fault. See checks/journal.py.
     """
 
     trials: list[Any] = field(default_factory=list)
     strict: bool = False
     show: Callable[[str, int], None] = field(default=lambda line, verbosity: None)
-    lower_fence: Callable[[], None] = field(default=lambda: None)
+    unfenced: Callable[[], AbstractContextManager[None]] = field(default=nullcontext)
     journals: dict[object, Any] = field(default_factory=dict)
     begun: list[object] = field(default_factory=list)
 

@@ -1,6 +1,7 @@
 """Connect a test's calls of `gpu_check` to the run: its record, its settings and its terminal."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from ...launch.current import CheckLog
 from ..state import RunState
@@ -18,11 +19,13 @@ def start_log(run: RunState, test: GpuTest) -> None:
                 terminal.write_line(f"  {line}")
                 terminal.flush()
 
-    def lower_fence() -> None:
+    @contextmanager
+    def unfenced() -> Iterator[None]:
         if test.fencing:
             from . import fence
 
             fence.lower(test.fencing, "gpu_check.limits and rows lay their arrays out themselves")
+        yield
 
     test.trials.clear()
-    test.check_log = CheckLog(test.trials, run.settings.strict, show, lower_fence)
+    test.check_log = CheckLog(test.trials, run.settings.strict, show, unfenced)
