@@ -18,7 +18,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from pytest_gpulimits import get_device
-from pytest_gpulimits.checks.dry_run import UntouchedMemory
+from pytest_gpulimits.checks.run.dry import UntouchedMemory
 from pytest_gpulimits.frameworks import framework_of
 from pytest_gpulimits.frameworks.toolkits import toolkit_for
 from pytest_gpulimits.hardware.native.process import synchronize

@@ -8,10 +8,10 @@ from ..arrays.compare.assertion import tolerance
 from ..exceptions import ArgumentTypeError, is_explained
 from ..launch import current
 from ..launch.device import Device
+from .call.samples import Values, read_inputs
 from .limits import Probes, check_limits
 from .overwrites import check_overwrites
 from .rows import check_rows
-from .samples import Values, read_inputs
 from .trials import LimitsResult
 
 __tracebackhide__ = is_explained

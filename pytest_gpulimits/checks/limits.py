@@ -6,13 +6,14 @@ from typing import Any
 from ..exceptions import ArgumentTypeError, InputError, did_you_mean, is_explained
 from ..launch import current
 from ..launch.device import Device
-from . import axis_sets, verdicts
-from .baseline import Baseline, ExampleFails
-from .check import Check
-from .example import Example
-from .journal import Journal
+from .call import axis_sets
+from .call.example import Example
+from .findings import message as verdicts
+from .learning.baseline import Baseline, ExampleFails
+from .learning.subject import Check
 from .probes import NAME2PROBE
-from .runner import GpuLost, Runner
+from .run.in_process import GpuLost, Runner
+from .run.journal import Journal
 from .trials import NOT_CHECKED, LimitsResult, Trial
 
 __tracebackhide__ = is_explained
@@ -58,7 +59,7 @@ def check_limits(
     journal = Journal.open(repr([each.shape for each in example.arguments]))
     runner, probes = Runner(device, example, journal), NAME2PROBE
     if current.dry_runs and all(each.framework.name == "torch" for each in example.toolkits):
-        from . import dry_run
+        from .run import dry as dry_run
 
         runner = dry_run.DryRunner(
             device, example, journal, current.dry_runs[-1].watching, bool(named)

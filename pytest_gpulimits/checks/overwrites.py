@@ -15,9 +15,9 @@ from ..exceptions import InputError, explains_fault, is_explained
 from ..frameworks import dtype_name, to_host
 from ..frameworks.protocol import Array
 from ..launch.device import Device
-from . import errors
-from .closeness import default_rtol, differs, typical
-from .results import Outcome
+from .oracles.closeness import default_rtol, differs, typical
+from .oracles.results import Outcome
+from .run import errors
 
 __tracebackhide__ = is_explained
 

@@ -10,21 +10,22 @@ import numpy as np
 from ..exceptions import InputError, SizeRefusedError, advise, caller, explains_fault, is_explained
 from ..launch import current
 from ..launch.device import Device
-from . import comparison, verdicts
-from .axis_sets import AxisSet
-from .baseline import Baseline, ExampleFails
-from .check import Check
-from .closeness import differs
-from .example import Example
-from .growth import Growth
-from .journal import Journal
-from .ladder import Ladder, Terms
-from .layouts import Dense
+from .call.axis_sets import AxisSet
+from .call.example import Example
+from .call.samples import Input
+from .findings import message as verdicts
+from .learning.baseline import Baseline, ExampleFails
+from .learning.growth import Growth
+from .learning.subject import Check
+from .oracles import comparison
+from .oracles.closeness import differs
+from .oracles.repeat import Relation
+from .oracles.results import Result
+from .probes.axes.ladder import Ladder, Terms
 from .probes.bounds import between_guard_zones
-from .relations import Relation
-from .results import Result
-from .runner import Run, Runner
-from .samples import Input
+from .run.in_process import Run, Runner
+from .run.journal import Journal
+from .run.layouts import Dense
 from .trials import FAILED, NOT_CHECKED, REFUSED, Trial
 
 __tracebackhide__ = is_explained

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpulimits import Device
-from pytest_gpulimits.checks import layouts
-from pytest_gpulimits.checks.example import Argument
-from pytest_gpulimits.checks.memory import RealMemory
+from pytest_gpulimits.checks.call.example import Argument
+from pytest_gpulimits.checks.run import layouts
+from pytest_gpulimits.checks.run.allocators import RealMemory
 from pytest_gpulimits.frameworks import named
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine

@@ -12,9 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpulimits import Checks, Device
-from pytest_gpulimits.checks import errors, ladder, launches, reproducer, sizes
-from pytest_gpulimits.checks.journal import Journal
-from pytest_gpulimits.checks.unrolling import Unrolling
+from pytest_gpulimits.checks.findings import reproducer
+from pytest_gpulimits.checks.learning.unrolling import Unrolling
+from pytest_gpulimits.checks.probes.axes import ladder
+from pytest_gpulimits.checks.probes.axes import size_model as sizes
+from pytest_gpulimits.checks.run import errors, launches
+from pytest_gpulimits.checks.run.journal import Journal
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.profiles import profile

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import Checks, Device, GpuLimitsWarning, SizeRefusedError
-from pytest_gpulimits.checks import runner
+from pytest_gpulimits.checks.run import in_process as runner
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine

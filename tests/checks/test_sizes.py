@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_gpulimits.checks.sizes import LARGEST_BYTES, Scaling, sizes_to_try
+from pytest_gpulimits.checks.probes.axes.size_model import LARGEST_BYTES, Scaling, sizes_to_try
 
 rows = st.tuples(st.integers(1, 2**20) | st.sampled_from([1, 1024]), st.sampled_from([1, 2, 8]))
 

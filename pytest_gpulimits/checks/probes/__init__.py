@@ -5,7 +5,7 @@ A probe that does not apply to the example, such as `tables` with no integer arg
 
 from collections.abc import Callable, Iterator
 
-from ..check import Check
+from ..learning.subject import Check
 from ..trials import Trial
 from . import alignment, axes, bounds, empty, stream, strides, tables
 

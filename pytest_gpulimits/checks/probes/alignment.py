@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..check import Check
-from ..layouts import Misaligned
-from ..runner import Run
+from ..learning.subject import Check
+from ..run.in_process import Run
+from ..run.layouts import Misaligned
 from ..trials import Trial
 
 _VECTOR_BYTES = 16  # The widest load, and so the most alignment that a kernel may be assuming.

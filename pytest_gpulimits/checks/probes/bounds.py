@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from .. import reproducer
-from ..axis_sets import listed
-from ..check import Check
-from ..fenced_memory import FencedMemory
-from ..layouts import Dense, Surrounded
-from ..memory import GuardedMemory
-from ..runner import Run
+from ..call.axis_sets import listed
+from ..findings import reproducer
+from ..learning.subject import Check
+from ..run.allocators import GuardedMemory
+from ..run.fenced import FencedMemory
+from ..run.in_process import Run
+from ..run.layouts import Dense, Surrounded
 from ..trials import FAILED, PASSED, Trial
 
 _SANITIZE = "To see the access, run this under compute-sanitizer, with the framework's pool off."

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..check import Check
-from ..growth import NAME_THE_AXES, Growth, growths
-from ..indexing import indexes, used_indices
-from ..runner import Run
+from ..learning.growth import NAME_THE_AXES, Growth, growths
+from ..learning.indexing import indexes, used_indices
+from ..learning.subject import Check
+from ..run.in_process import Run
 from ..trials import FAILED, NOT_CHECKED, REFUSED, Trial
 
 

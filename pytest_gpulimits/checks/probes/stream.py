@@ -11,9 +11,9 @@ from functools import partial
 from ...frameworks.protocol import Array
 from ...frameworks.toolkits import Toolkit
 from ...hardware.native.process import delay_stream, synchronize
-from .. import reproducer
-from ..check import Check
-from ..runner import Run
+from ..findings import reproducer
+from ..learning.subject import Check
+from ..run.in_process import Run
 from ..trials import FAILED, PASSED, Trial
 
 _LEAST_SECONDS, _MOST_SECONDS = 0.05, 1.0  # How long the stream is kept busy.

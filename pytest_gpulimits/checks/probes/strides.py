@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...frameworks.toolkits.numpy import Sizes
-from .. import reproducer
-from ..check import Check
-from ..example import Argument
-from ..layouts import Dense, Spread, Stepped, Tiled
-from ..memory import RealMemory
-from ..runner import Run
-from ..sizes import POWERS
+from ..call.example import Argument
+from ..findings import reproducer
+from ..learning.subject import Check
+from ..run.allocators import RealMemory
+from ..run.in_process import Run
+from ..run.layouts import Dense, Spread, Stepped, Tiled
 from ..trials import FAILED, PASSED, Trial
+from .axes.size_model import POWERS
 
 
 def probe(check: Check) -> Iterator[Trial]:

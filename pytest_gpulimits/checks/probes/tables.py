@@ -7,18 +7,18 @@ from functools import partial
 from ...frameworks import dtype_name, to_host
 from ...frameworks.toolkits.numpy import Sizes
 from ...hardware.specs.sizes import GIB
-from .. import reproducer
-from ..axis_sets import listed
-from ..check import Check, memory_advice
-from ..closeness import value_range
-from ..example import Argument
-from ..indexing import holds_offsets, indexes, used_indices
-from ..layouts import Dense, Raised, Shifted, Tiled
-from ..memory import HollowRows, RealMemory
-from ..results import Outcome, Windows
-from ..runner import Run
-from ..sizes import LARGEST_BYTES, POWERS
+from ..call.axis_sets import listed
+from ..call.example import Argument
+from ..findings import reproducer
+from ..learning.indexing import holds_offsets, indexes, used_indices
+from ..learning.subject import Check, memory_advice
+from ..oracles.closeness import value_range
+from ..oracles.results import Outcome, Windows
+from ..run.allocators import HollowRows, RealMemory
+from ..run.in_process import Run
+from ..run.layouts import Dense, Raised, Shifted, Tiled
 from ..trials import FAILED, NOT_CHECKED, PASSED, Trial
+from .axes.size_model import LARGEST_BYTES, POWERS
 
 _FEW_ROWS = 17
 _CONTROL_BYTES = 2**24  # The size of the tables in the run that measures the op's memory.

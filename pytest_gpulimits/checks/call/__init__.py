@@ -1,0 +1,1 @@
+"""The example call: its arguments, their names, and which of their axes may grow together."""

@@ -1,0 +1,1 @@
+"""Tell the user what has failed: the message, and a script that reproduces it."""

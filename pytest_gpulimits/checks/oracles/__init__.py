@@ -1,0 +1,1 @@
+"""What the results of a run must be, and where they differ from that."""

@@ -1,0 +1,315 @@
+"""The ways to lay an argument out in memory. Each builds the array, and writes source that does."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays.poison import UNTYPED_POISON
+from ...exceptions import UnsupportedError
+from ...frameworks import to_host
+from ...frameworks.protocol import Array
+from ...frameworks.toolkits import Toolkit
+from ...frameworks.toolkits.numpy import Sizes
+from ...hardware.memory.hollow_memory import HollowMemory
+from ...machine.usage import usage
+from ..call.example import Argument
+from .allocators import MARGIN_BYTES, HollowRows, RealMemory
+
+_COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
+_DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.
+_GAP_ELEMENTS = 2**16  # On each side of a `Surrounded` argument.
+
+# The most times that a `Spread` maps its page. A mapping is slow on a GPU, and a large page is slow
+# to fill on the host.
+_GPU_MAPPINGS, _HOST_MAPPINGS = 384, 2000
+_LARGEST_PAGE = 3 * 2**27
+
+
+def span(shape: Sizes, strides: Sizes) -> int:
+    """Return how many elements lie from an array's first to its last."""
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return last + 1 if math.prod(shape) else 0
+
+
+def _gap_value(argument: Argument) -> float:
+    """Return what to put where the op must not read. For integers, that is a valid index."""
+    return math.nan if argument.kind in "fc" else 0
+
+
+def _gap_source(argument: Argument) -> str:
+    return "numpy.nan" if argument.kind in "fc" else "0"
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """The argument as it is in the example, with no gaps. The other layouts override this one."""
+
+    argument: Argument
+
+    @property
+    def shape(self) -> Sizes:
+        return self.argument.shape
+
+    @property
+    def strides(self) -> Sizes:
+        return self.argument.dense_strides(self.shape)
+
+    @property
+    def offset(self) -> int:
+        """How many elements into its buffer the array starts."""
+        return 0
+
+    @property
+    def reach(self) -> int:
+        """How many elements its buffer has."""
+        return self.offset + span(self.shape, self.strides)
+
+    def build(self, memory: RealMemory) -> Array:
+        argument = self.argument
+        if not argument.framework.is_mutable:
+            return argument.toolkit.snapshot(argument.values)
+        flat = memory.flat(argument, self.reach)
+        if self.reach > argument.size:
+            argument.framework.write(flat, ..., _gap_value(argument))
+        array = argument.toolkit.view(flat[self.offset :], self.shape, self.strides)
+        argument.framework.write(array, ..., argument.values)
+        return array
+
+    def source(self, given: str, new: str) -> list[str]:
+        """Return lines that build the variable `new` from `given`, which has the values."""
+        toolkit = self.argument.toolkit
+        if not toolkit.framework.is_mutable:
+            return [f"{new} = {given}"]
+        flat = toolkit.full_source(given, self.reach, _gap_source(self.argument))
+        flat += f"[{self.offset}:]" * bool(self.offset)
+        view = toolkit.view_source(flat, self.shape, self.strides, self.argument.itemsize)
+        return [f"{new} = {view}", f"{new}[...] = {given}"]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is laid out in row-major order, with no gaps."""
+        return self.reach == math.prod(self.shape) and list(self.argument.order) == sorted(
+            self.argument.order
+        )
+
+    def __str__(self) -> str:
+        strides = "" if self.is_plain else f" with strides {self.strides}"
+        offset = f", {self.offset} element into its buffer" * bool(self.offset)
+        return f"{self.argument.name} {self.shape}{strides}{offset}"
+
+
+class Misaligned(Dense):
+    """The argument starts one element into its buffer."""
+
+    @property
+    def offset(self) -> int:
+        return 1
+
+
+class Surrounded(Dense):
+    """The argument has a gap on each side. A reproducer has these in place of guard zones."""
+
+    @property
+    def offset(self) -> int:
+        return _GAP_ELEMENTS
+
+    @property
+    def reach(self) -> int:
+        return super().reach + _GAP_ELEMENTS
+
+
+@dataclass(frozen=True, eq=False)
+class Stepped(Dense):
+    """The argument is every second slice of a larger array, along `axis`."""
+
+    axis: int
+
+    @property
+    def strides(self) -> Sizes:
+        wider = [size * (1 + (axis == self.axis)) for axis, size in enumerate(self.shape)]
+        strides = self.argument.dense_strides(wider)
+        return tuple(stride * (1 + (axis == self.axis)) for axis, stride in enumerate(strides))
+
+
+@dataclass(frozen=True, eq=False)
+class Spread(Dense):
+    """The stride of `axis` is so large that its last slice starts past `limit` elements.
+
+    That is exact on little memory. One page holds copies of the dense argument, `_period` elements
+    apart, and is mapped again and again. The stride is the dense one plus a multiple of the period,
+    so each element falls on its own value. The period has a factor of 3, so an offset that has
+    wrapped by a power of 2 does not. The gaps are mapped too, as an op may copy its whole buffer.
+    """
+
+    axis: int
+    limit: int
+
+    @property
+    def _period(self) -> int:
+        return 3 << max(8, (self.argument.size // 3).bit_length())
+
+    @property
+    def strides(self) -> Sizes:
+        strides, gaps = list(super().strides), self.shape[self.axis] - 1
+        strides[self.axis] += -(-self.limit // (gaps * self._period)) * self._period
+        return tuple(strides)
+
+    def build(self, memory: RealMemory) -> Array:
+        argument, framework = self.argument, self.argument.framework
+        virtual, nbytes = memory.virtual(argument.toolkit), self.reach * argument.itemsize
+        page = max(3 * virtual.granule, self._period * argument.itemsize)
+        while nbytes > page * (_HOST_MAPPINGS if framework.on_host else _GPU_MAPPINGS):
+            page *= 2
+        if page > _LARGEST_PAGE:
+            raise UnsupportedError(
+                f"{argument.name} is too large to spread; give a smaller example"
+            )
+        whole_pages = -(-nbytes // page) * page
+        mapped = HollowMemory(virtual, whole_pages, [], MARGIN_BYTES, page, usage.add)
+        mapped.fill(UNTYPED_POISON)
+        flat = framework.over(mapped, argument.values.dtype)
+        shape = page // argument.itemsize // self._period, *self.shape
+        copies = argument.toolkit.view(flat, shape, (self._period, *super().strides))
+        framework.write(copies, ..., argument.values)
+        return argument.toolkit.view(flat, self.shape, self.strides)
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted(Dense):
+    """The argument comes after `rows` more rows of its first axis, which the op must not read.
+
+    Those are hollow unless `real`, so the first axis must then have the largest stride.
+    """
+
+    rows: int
+    real: bool = True
+
+    @property
+    def shape(self) -> Sizes:
+        first, *others = self.argument.shape
+        return self.rows + first, *others
+
+    def build(self, memory: RealMemory) -> Array:
+        argument, framework = self.argument, self.argument.framework
+        if not framework.is_mutable:
+            return argument.toolkit.shifted(argument.values, self.rows, _gap_value(argument))
+        if not self.real and not isinstance(memory, HollowRows):
+            memory = HollowRows(memory.device, self.shape[0], [range(self.rows, self.shape[0])])
+        flat = memory.flat(argument, self.reach)
+        for part in memory.real_parts(flat, argument):
+            for start in range(0, len(part), _COPY_ELEMENTS):
+                framework.write(part, slice(start, start + _COPY_ELEMENTS), _gap_value(argument))
+        array = argument.toolkit.view(flat, self.shape, self.strides)
+        framework.write(array, slice(self.rows, None), argument.values)
+        return array
+
+    def source(self, given: str, new: str) -> list[str]:
+        toolkit = self.argument.toolkit
+        full = toolkit.full_source(given, self.shape, _gap_source(self.argument))
+        if toolkit.framework.is_mutable:
+            return [f"{new} = {full}", f"{new}[{self.rows}:] = {given}"]
+        return [f"{new} = {full}.at[{self.rows}:].set({given})"]
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Dense):
+    """The argument holds indices, and `rows` is added to each. Negative ones are padding."""
+
+    rows: int
+
+    def build(self, memory: RealMemory) -> Array:
+        values = to_host(self.argument.values).astype(np.int64)
+        return Dense(self.argument.holding(values + self.rows * (values >= 0))).build(memory)
+
+    def source(self, given: str, new: str) -> list[str]:
+        where = f"{self.argument.toolkit.prefix}.where"
+        return [f"{new} = {where}({given} < 0, {given}, {given} + {self.rows})"]
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} plus {self.rows:,}"
+
+
+@dataclass(frozen=True, eq=False)
+class Tiled(Dense):
+    """The argument is repeated, or cut short, along each axis until it has the shape `sizes`."""
+
+    sizes: Sizes
+
+    @property
+    def shape(self) -> Sizes:
+        return self.sizes
+
+    def build(self, memory: RealMemory) -> Array:
+        argument, toolkit = self.argument, self.argument.toolkit
+        if not argument.framework.is_mutable:
+            return toolkit.tiled(argument.values, self.shape)
+        flat = memory.flat(argument, self.reach)
+        array = toolkit.view(flat, self.shape, self.strides)
+        grown = [axis for axis, size in enumerate(self.shape) if size != argument.shape[axis]]
+        if not self.reach:
+            return array
+        if len(grown) != 1 or self.reach < 2**20:
+            _repeat(toolkit, argument.values, flat, self.shape, self.strides)
+            return array
+        (axis,) = grown
+        if memory.windows is None:
+            self._fill_along(axis, flat)
+            return array
+        for part in memory.real_parts(flat, argument):  # The other rows need valid values too.
+            _repeat(toolkit, argument.values.reshape(-1), part, (len(part),), (1,))
+        for window in memory.scaled_windows(self.shape[axis]):
+            rows = np.arange(window.start, window.stop) % argument.shape[axis]
+            where = (*[slice(None)] * axis, slice(window.start, window.stop))
+            argument.framework.write(array, where, toolkit.take(argument.values, axis, rows))
+        return array
+
+    def _fill_along(self, axis: int, flat: Array) -> None:
+        """Fill real memory with the argument, repeated along one axis.
+
+        Each index of the outer axes has one contiguous piece. A long piece is filled by copying
+        its start, twice as much each time, which is far quicker than a broadcast.
+        """
+        argument, shape = self.argument, list(self.shape)
+        piece, period = (self.strides[axis] * n for n in (shape[axis], argument.shape[axis]))
+        if piece < max(_DOUBLING_ELEMENTS, period):
+            _repeat(argument.toolkit, argument.values, flat, self.shape, self.strides)
+            return
+        shape[axis] = argument.shape[axis]
+        _repeat(argument.toolkit, argument.values, flat, tuple(shape), self.strides)
+        for start in range(0, self.reach, piece):
+            part, done, run = flat[start : start + piece], period, period
+            while done < piece:
+                run = min(done if done <= _COPY_ELEMENTS else run, piece - done)
+                argument.framework.write(part, slice(done, done + run), part[:run])
+                done += run
+
+    def source(self, given: str, new: str) -> list[str]:
+        pairs = list(zip(self.shape, self.argument.shape, strict=True))
+        repeats = tuple(-(-size // n) if n else 1 for size, n in pairs)
+        tiled = self.argument.toolkit.tile_source(given, repeats)
+        if any(n and size % n for size, n in pairs):
+            tiled += f"[{', '.join(f':{size}' for size in self.shape)}]"
+        if self.is_plain:
+            return [f"{new} = {tiled}"]
+        return [super().source(given, new)[0], f"{new}[...] = {tiled}"]
+
+
+def _repeat(toolkit: Toolkit, block: Array, flat: Array, shape: Sizes, strides: Sizes) -> None:
+    """Fill a view of `flat` with repeats of `block`, by broadcasts that need no second array."""
+    most = max(1, _COPY_ELEMENTS // math.prod(block.shape))
+    parts_by_axis = []  # The start, the number of repeats and their length, for each part.
+    for size, period in zip(shape, block.shape, strict=True):
+        whole, rest = divmod(size, period)
+        parts = [(at * period, min(most, whole - at), period) for at in range(0, whole, most)]
+        parts_by_axis.append(parts + [(whole * period, 1, rest)] * bool(rest))
+    for chosen in itertools.product(*parts_by_axis):
+        offset, index, sizes, steps = 0, [], [], []
+        for (start, repeats, length), stride in zip(chosen, strides, strict=True):
+            offset += start * stride
+            index += [None] * (repeats > 1) + [slice(length)]
+            sizes += [repeats] * (repeats > 1) + [length]
+            steps += [length * stride] * (repeats > 1) + [stride]
+        target = toolkit.view(flat[offset:], tuple(sizes), tuple(steps))
+        toolkit.framework.write(target, ..., block[tuple(index)])
