@@ -42,7 +42,7 @@ def observers(device: Device) -> "list[Observer]":
 
 @contextmanager
 def _naming(device: DeviceInfo, run: "Run", outcome: Outcome) -> Iterator[None]:
-    with logging_launches(device) as log:
+    with logging_launches(device, wait=True) as log:
         yield
     if log and outcome.fatal:
         outcome.notes += log.fault_notes()

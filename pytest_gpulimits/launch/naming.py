@@ -3,14 +3,15 @@
 import linecache
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import NamedTuple
 
 from ..hardware.native.cupti import DriverLaunch, demangle, listening
 from ..hardware.native.loading import load_first
-from ..hardware.native.stream_marks import StreamMarks
+from ..hardware.native.runtime import CAPTURE_ERRORS
 from ..hardware.specs.records import DeviceInfo
 from . import planner
 from .audit import shortened
@@ -18,99 +19,164 @@ from .audit import shortened
 # The packages whose frames are skipped in looking for the op's own line of Python.
 FRAMEWORKS = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
 _PLUMBING = FRAMEWORKS | sys.stdlib_module_names
-_MOST_KEPT = 2**14  # Far more launches than the driver lets wait.
+_MOST_KEPT = 4096  # Launches in a log.
+_MOST_LISTED = 5  # Launches in a message.
+_NO_CONTEXT = 201  # CUDA_ERROR_INVALID_CONTEXT
 _BAD_LAUNCH_CODES = 1, 701, 720  # An invalid value; too many resources; too many blocks at once.
 
 Line = tuple[str, int]  # A file, and a line number.
 
 
-class _Launch(NamedTuple):
-    """A launch, and the file and line of Python that made it, if there is one."""
+class LoggedLaunch(NamedTuple):
+    """A launch that the driver was asked to make.
 
-    call: DriverLaunch
+    symbol: the kernel's name as the driver has it, which for C++ is mangled.
+    origin: the line of Python that made the launch, if there is one.
+    """
+
+    symbol: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
     origin: Line | None
+
+    def describe(self, verb: str, why: str = "") -> str:
+        """Return the kernel's name, `verb` and the sizes, and then the line that launched it."""
+        name = shortened(demangle(self.symbol))
+        text = f"{name} {verb} with grid {self.grid} and block {self.block}{why}"
+        return text + quoted(self.origin)
 
 
 class LaunchLog:
-    """Follows the launches of one call of an op.
+    """Records launches, as CUPTI reports them.
 
-    A fault is reported long after its launch, and waiting after each launch would hide races. So
-    each stream writes a launch's number to host memory before it runs the kernel, and 0 after.
+    The driver reports a fault long after its launch. To tell which kernel faulted, the log can wait
+    for the device before and after each launch. That hides races between streams.
 
     Attributes:
-        _thread: The thread that calls the op. Its stack names a launch that is made on another.
-        _number2launch, _count: The latest launches, and how many there have been.
+        faulted: The launch whose kernel faulted, if the log waited for it.
+        _synchronize: cuCtxSynchronize, the only driver function that the log calls. None if it
+            does not wait.
+        _thread: The thread that made the log. Its stack names a launch that is made on another.
+        _launches: The latest launches.
+        _unchecked: The latest of those that the driver accepted, and that were not waited for.
         _thread2launch: The launch that each thread is making.
         _refused: The last launch that the driver refused.
+        _after_fault: The first launch before which the device had faulted already.
     """
 
-    def __init__(self, device: DeviceInfo, marks: StreamMarks) -> None:
-        self._device, self._marks, self._thread = device, marks, threading.get_ident()
-        self._number2launch: dict[int, _Launch] = {}
-        self._count = 0
-        self._thread2launch: dict[int, _Launch] = {}
-        self._refused: _Launch | None = None
+    def __init__(self, device: DeviceInfo, synchronize: Callable[[], int] | None) -> None:
+        self._device, self._synchronize = device, synchronize
+        self._thread = threading.get_ident()
+        self._launches: deque[LoggedLaunch] = deque(maxlen=_MOST_KEPT)
+        self._unchecked: deque[LoggedLaunch] = deque(maxlen=_MOST_KEPT)
+        self._thread2launch: dict[int, LoggedLaunch] = {}
+        self.faulted: LoggedLaunch | None = None
+        self._refused: LoggedLaunch | None = None
+        self._after_fault: LoggedLaunch | None = None
 
-    def before(self, call: DriverLaunch) -> None:
-        number = self._count = self._count + 1
-        launch = _Launch(call, python_line(self._thread))
-        self._number2launch[number] = self._thread2launch[threading.get_ident()] = launch
-        self._number2launch.pop(number - _MOST_KEPT, None)
-        self._marks.mark(call.stream, number)
+    @property
+    def launches(self) -> list[LoggedLaunch]:
+        """The latest 4,096 launches, oldest first. Those that the driver refused are among them."""
+        return list(self._launches)
 
-    def after(self, code: int) -> None:
-        if launch := self._thread2launch.pop(threading.get_ident(), None):
-            self._marks.mark(launch.call.stream, 0)
-            if code in _BAD_LAUNCH_CODES:
-                self._refused = launch
+    def before(self, launch: DriverLaunch, *, capturing: bool) -> None:
+        logged = LoggedLaunch(*launch, python_line(self._thread))
+        self._launches.append(logged)
+        self._thread2launch[threading.get_ident()] = logged
+        if not capturing and self._meets_first_fault():
+            self._after_fault = logged
+
+    def after(self, code: int, *, capturing: bool) -> None:
+        launch = self._thread2launch.pop(threading.get_ident(), None)
+        if launch is None:
+            return
+        if code in _BAD_LAUNCH_CODES:
+            self._refused = launch
+        if code or self.faulted or self._after_fault:
+            return
+        if capturing or not self._synchronize:
+            self._unchecked.append(launch)
+        elif self._meets_first_fault():
+            self.faulted = launch
+
+    def _meets_first_fault(self) -> bool:
+        """Wait for the device, if the log does. Return whether it has newly faulted."""
+        if not self._synchronize or self.faulted or self._after_fault:
+            return False
+        return self._synchronize() not in (0, _NO_CONTEXT, *CAPTURE_ERRORS)
+
+    def take_launches(self) -> list[LoggedLaunch]:
+        """Return `launches`, and forget them."""
+        return [self._launches.popleft() for _ in range(len(self._launches))]
 
     def fault_notes(self) -> list[str]:
-        """Describe the kernels that had begun, and not ended, when the GPU faulted."""
-        running = filter(None, map(self._number2launch.get, self._marks.reached()))
-        return [describe(*each, "was running") for each in running]
+        """After a fault, describe its kernel, or else the launches that may have caused it."""
+        if self.faulted:
+            return [self.faulted.describe("was running")]
+        notes = []
+        if self._after_fault:
+            where = quoted(self._after_fault.origin, "before the launch at")
+            notes.append(f"a copy, a fill or a graph faulted{where}")
+        if self._unchecked:
+            notes.append(
+                "these launches were not waited for, so any of them may have faulted:\n"
+                + listed(self._unchecked)
+            )
+        return notes
 
     def refusal_notes(self) -> list[str]:
         """Describe the launch that was refused, and the limit that it broke."""
-        if self._refused is None:
+        refused = self._refused
+        if refused is None:
             return []
-        call = self._refused.call
-        launch = planner.as_launch(call.sizes[:3], call.sizes[3:])
+        launch = planner.as_launch(refused.grid, refused.block)
         why = planner.violation(launch, self._device.limits) or (
             "its grid and block are legal, so look at its registers and its "
-            f"{call.shared_bytes:,} bytes of dynamic shared memory"
+            f"{refused.shared_bytes:,} bytes of dynamic shared memory"
         )
-        return [describe(*self._refused, "was launched", f": {why}")]
+        return [refused.describe("was launched", f": {why}")]
 
 
 @contextmanager
-def logging_launches(device: DeviceInfo) -> Iterator[LaunchLog | None]:
-    """Follow the launches in the block, on an NVIDIA GPU. Without CUPTI the log stays empty."""
+def logging_launches(device: DeviceInfo, *, wait: bool = False) -> Iterator[LaunchLog | None]:
+    """Log the launches in the block, on an NVIDIA GPU. Without CUPTI the log stays empty.
+
+    With `wait`, each launch is synchronous, so that the log can name a kernel that faults.
+    """
     driver = load_first(["libcuda.so.1"])
-    if driver is None or not hasattr(driver, "cuStreamWriteValue32_v2"):
+    if driver is None:
         yield None
         return
-    log = LaunchLog(device, StreamMarks(driver))
+    log = LaunchLog(device, driver.cuCtxSynchronize if wait else None)
     with listening(device.driver_version, log):
         yield log
+
+
+def listed(launches: Iterable[LoggedLaunch]) -> str:
+    """Describe the last few different launches, in order, and count the rest."""
+    different = list(dict.fromkeys(reversed(list(launches))))[::-1]
+    lines = [each.describe("was launched") for each in different[-_MOST_LISTED:]]
+    if len(different) > _MOST_LISTED:
+        lines.append(f"and {len(different) - _MOST_LISTED:,} more before those")
+    return "\n".join(lines)
+
+
+def is_plumbing(frame: FrameType) -> bool:
+    """Whether the frame is of a framework, of this plugin or of Python's own library."""
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING
 
 
 def python_line(thread: int) -> Line | None:
     """Return the innermost line outside the frameworks, on this thread or else on `thread`."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
+        if not is_plumbing(frame):
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
         if frame is None and thread not in (0, threading.get_ident()):
             frame, thread = sys._current_frames().get(thread), 0
     return None
-
-
-def describe(call: DriverLaunch, origin: Line | None, verb: str, why: str = "") -> str:
-    """Return the kernel's name, `verb` and the launch's sizes, and then the line that made it."""
-    grid, block = tuple(call.sizes[:3]), tuple(call.sizes[3:])
-    text = f"{shortened(demangle(call.symbol))} {verb} with grid {grid} and block {block}{why}"
-    return text + quoted(origin)
 
 
 def quoted(origin: Line | None, words: str = "launched at") -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ... import frameworks
 from ...exceptions import KernelFaultError, UnsupportedError, is_explained
-from ...hardware.native.cupti import DriverLaunch, listening
+from ...hardware.native.cupti import in_callback
 from ...hardware.native.process import synchronize
 from ...hardware.specs.records import DeviceInfo
 from ...hardware.specs.vendors import NVIDIA
@@ -25,16 +25,18 @@ MOST_SECONDS = 120  # Of checking. The test has failed already, so this only bou
 class Tracer:
     """Waits for the device and checks the pads at each step of a test, up to the first bad one.
 
-    With CUPTI the steps are the launches of every library. Without it, as on AMD, they are Triton's
-    launches and the lines of the test's own file.
+    A step is a line of the test's own file, or a launch by Triton. CUPTI, which AMD lacks, says
+    which kernels a step launched and which of them faulted. It also makes a step of any other line
+    that launches a kernel. The pads cannot be read at each launch, as CUPTI's callback must not
+    copy memory.
 
     Attributes:
-        culprit: The description of that step, once it is found.
+        culprit: The description of the bad step, once it is found.
         seconds: The time that checking has taken.
         _path: The test's file.
         _line: The line of it that is running.
-        _thread2launch: The launch that each thread is making.
-        _hears_launches: Whether CUPTI has reported one, which makes checking each line needless.
+        _log: The launches of the running step.
+        _hears_launches: Whether CUPTI has reported any.
     """
 
     def __init__(self, fence: Fence, device: DeviceInfo, path: str) -> None:
@@ -42,14 +44,14 @@ class Tracer:
         self.culprit: str | None = None
         self.seconds = 0.0
         self._thread, self._line = threading.get_ident(), 0
-        self._thread2launch: dict[int, DriverLaunch] = {}
+        self._log: naming.LaunchLog | None = None
         self._hears_launches = False
 
     @contextmanager
     def tracing(self, *, triton: bool) -> Iterator[None]:
         with ExitStack() as stack:
             if self._device.vendor == NVIDIA.name:
-                stack.enter_context(listening(self._device.driver_version, self))
+                self._log = stack.enter_context(naming.logging_launches(self._device, wait=True))
             if triton:
                 with suppress(ImportError, UnsupportedError):  # Only the source line is lost.
                     self._evaluate_triton(stack)
@@ -61,38 +63,48 @@ class Tracer:
     def _is_searching(self) -> bool:
         return not (self.culprit or self.seconds > MOST_SECONDS or frameworks.is_capturing())
 
-    def _harm(self) -> str | None:
-        """Say what the work since the last call did wrong, if anything."""
+    def _end_step(self, where: str, kernel: str | None = None) -> None:
+        """Check the work since the last step, and describe it if it did harm.
+
+        `where` quotes the step's line, and `kernel` is the name of its kernel, if that is known.
+        """
+        launches = self._log.take_launches() if self._log else []
+        self._hears_launches |= bool(launches)
         if not self._is_searching:
-            return None
+            return
         began = time.monotonic()
-        harm = "faulted" if synchronize() else "made that write" if self._fence.damage() else None
+        if synchronize():
+            faulted = self._log.faulted if self._log else None
+            self.culprit = self._describe("faulted", [faulted] if faulted else [], where, kernel)
+        elif self._fence.damage():
+            self.culprit = self._describe("made that write", launches, where, kernel)
         self.seconds += time.monotonic() - began
-        return harm
 
-    def before(self, launch: DriverLaunch) -> None:
-        self._hears_launches = True
-        self._thread2launch[threading.get_ident()] = launch
-        if harm := self._harm():
-            where = naming.quoted(naming.python_line(self._thread), "before the launch at")
-            self.culprit = f"a copy, a fill or a graph {harm}{where}"
-
-    def after(self, code: int) -> None:
-        launch = self._thread2launch.pop(threading.get_ident(), None)
-        if launch and (harm := self._harm()):
-            self.culprit = naming.describe(launch, naming.python_line(self._thread), harm)
+    def _describe(
+        self, harm: str, suspects: list[naming.LoggedLaunch], where: str, kernel: str | None
+    ) -> str:
+        if len(set(suspects)) == 1:
+            return suspects[0].describe(harm)
+        if suspects:
+            return f"one of these kernels {harm}:\n{naming.listed(suspects)}"
+        unnamed = "a copy, a fill or a graph" if self._hears_launches else "a kernel"
+        return f"{kernel or unnamed} {harm}{where}"
 
     def _on_trace(self, frame: FrameType, event: str, _: object) -> Any:
-        if self._hears_launches or frame.f_code.co_filename != self._path:
+        is_tests = frame.f_code.co_filename == self._path
+        if in_callback() or not (is_tests or (self._log and not naming.is_plumbing(frame))):
             return None
-        if self._line and (harm := self._harm()):
-            where = naming.quoted((self._path, self._line), "launched under")
-            self.culprit = f"a kernel {harm}{where}"
-        caller = frame.f_back
-        if event == "return" and caller and caller.f_code.co_filename == self._path:
-            frame = caller  # The rest of its line runs next.
-        self._line = frame.f_lineno
+        if (is_tests and self._line) or (self._log and self._log.launches):
+            self._end_step(self._quote_line())
+        if is_tests:
+            caller = frame.f_back
+            if event == "return" and caller and caller.f_code.co_filename == self._path:
+                frame = caller  # The rest of its line runs next.
+            self._line = frame.f_lineno
         return self._on_trace
+
+    def _quote_line(self) -> str:
+        return naming.quoted((self._path, self._line) if self._line else None, "launched under")
 
     def _evaluate_triton(self, stack: ExitStack) -> None:
         """Evaluate each Triton launch before it is made, and stop the test at a stray access."""
@@ -102,17 +114,17 @@ class Tracer:
         def on_launch(launch: PendingLaunch) -> Any:
             if launch.is_warmup or not self._is_searching:
                 return launch.run()
+            self._end_step(self._quote_line())
             where = naming.quoted(naming.python_line(self._thread))
             watch, began = Watch(), time.monotonic()
             with suppress(Exception):  # If the kernel is at fault, its launch raises this again.
                 watch.evaluate(launch.compile(), self._device)
             self.seconds += time.monotonic() - began
-            if watch.fault:
+            if watch.fault and not self.culprit:
                 self.culprit = watch.fault + where
                 raise KernelFaultError(watch.fault)
             result = launch.run()
-            if harm := self._harm():
-                self.culprit = f"{launch.name} {harm}{where}"
+            self._end_step(where, launch.name)
             return result
 
         stack.enter_context(patched(Interception(on_launch, benchmarks=True).patches()))

@@ -1,7 +1,14 @@
-"""Observe every kernel launch in this process, from any library, through NVIDIA's CUPTI."""
+"""Observe every kernel launch in this process, from any library, through NVIDIA's CUPTI.
+
+CUPTI's guide allows a callback to synchronize a context or a stream. Any other call of the driver
+or the runtime is unsupported there, and may hang.
+"""
 
 import ctypes
+import gc
+import math
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
@@ -23,9 +30,11 @@ _ANOTHER_SUBSCRIBER = 39
 # cuLaunchKernel and cuLaunchCooperativeKernel, the sizes follow the first argument. In
 # cuLaunchKernelEx, the first argument points to them.
 _LAUNCH, _LAUNCH_EX = (307, 442, 477, 478), (652, 653)
-_PER_THREAD = (442, 478, 653)
-_STREAM_PER_THREAD = 2  # The handle of the stream that those mean by 0.
+_BEGIN_CAPTURE = (495, 496, 539, 540, 720, 721)  # cuStreamBeginCapture, its _v2 and its ToGraph.
+_END_CAPTURE = (497, 498)
 _SYNCHRONIZE = 17  # cuCtxSynchronize
+_CALLS = (*_LAUNCH, *_LAUNCH_EX, *_BEGIN_CAPTURE, *_END_CAPTURE, _SYNCHRONIZE)
+_STREAM_PER_THREAD = 2  # The handle of a thread's default stream, which 0 may stand for.
 
 Sizes = list[int]  # The grid's x, y and z, then the block's.
 
@@ -41,33 +50,50 @@ class _CallbackData(ctypes.Structure):
 
 
 class DriverLaunch(NamedTuple):
-    """The arguments of a driver function that launches a kernel. `stream` is the handle."""
+    """The arguments of a driver function that launches a kernel. `symbol` is still mangled."""
 
     symbol: str
-    sizes: Sizes
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
     shared_bytes: int
-    stream: int
 
 
 class Listener(Protocol):
-    """Is called around every launch, on the launching thread. `code` is the driver's result."""
+    """Is called around every launch, on the launching thread and inside CUPTI's callback.
 
-    def before(self, launch: DriverLaunch) -> None: ...
-    def after(self, code: int) -> None: ...
+    `code` is the driver's result. `capturing` says whether any stream is being captured into a
+    graph, which synchronizing would spoil.
+    """
+
+    def before(self, launch: DriverLaunch, *, capturing: bool) -> None: ...
+    def after(self, code: int, *, capturing: bool) -> None: ...
+
+
+class _ThreadState(threading.local):
+    in_callback = False
+
+
+_thread = _ThreadState()
+
+
+def in_callback() -> bool:
+    """Whether this thread is inside CUPTI's callback, and so must not call the driver."""
+    return _thread.in_callback
 
 
 def _read_launch(call: int, data: _CallbackData) -> DriverLaunch | None:
-    at = (
-        c_void_p.from_address(data.functionParams).value
-        if call in _LAUNCH_EX
-        else data.functionParams + 8
-    )
+    params = data.functionParams
+    at = c_void_p.from_address(params).value if call in _LAUNCH_EX else params + 8
     if not at:
         return None
-    *sizes, shared_bytes = (c_uint * 7).from_address(at)
-    stream = c_void_p.from_address(at + 32).value or _STREAM_PER_THREAD * (call in _PER_THREAD)
+    grid_x, grid_y, grid_z, x, y, z, shared_bytes = (c_uint * 7).from_address(at)
     symbol = (data.symbolName or b"a kernel").decode(errors="replace")
-    return DriverLaunch(symbol, sizes, shared_bytes, stream)
+    return DriverLaunch(symbol, (grid_x, grid_y, grid_z), (x, y, z), shared_bytes)
+
+
+def _read_stream(data: _CallbackData) -> int:
+    """Return the handle of the stream that is the function's first argument."""
+    return c_void_p.from_address(data.functionParams).value or _STREAM_PER_THREAD
 
 
 def _candidates(driver_version: str | None) -> Iterator[str]:
@@ -90,6 +116,7 @@ class Watch:
     - `met_profiler`: whether a kernel was launched under torch's profiler since `start`.
     - `listener`: hears of every launch, whatever its size.
     - `_subscriber`: CUPTI's handle for our subscription.
+    - `_capturing`: the streams whose capture has begun since `start`, and has not ended.
     - `_synchronized`: set when the callback sees a synchronization, which `stop` relies on.
     - `_callback`: keeps the ctypes callback alive while CUPTI points to it.
     """
@@ -108,45 +135,59 @@ class Watch:
         self.listener: Listener | None = None
         self._subscriber = c_void_p()
         self._synchronized = self.met_profiler = False
-        data_at, sizes_at, modules = (
-            _CallbackData.from_address,
-            (c_uint * 6).from_address,
-            sys.modules,
-        )
+        self._least, self._on_launch = least, on_launch
+        self._capturing: set[int] = set()
+        self._callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint, c_void_p)(self._on_call)
 
-        # CUPTI calls this before and after each launch, on the launching thread.
-        def callback(_: object, domain: int, call: int, address: int) -> None:
-            data = data_at(address)
-            if self.listener and call != _SYNCHRONIZE:
-                if data.callbackSite:
-                    self.listener.after(c_int.from_address(data.functionReturnValue).value)
-                elif launch := _read_launch(call, data):
-                    self.listener.before(launch)
+    def _on_call(self, _: object, domain: int, call: int, address: int) -> None:
+        """CUPTI calls this before and after each of `_CALLS`, on the calling thread."""
+        # Collecting garbage here could free an array or an event, which calls the driver.
+        collects, is_nested = gc.isenabled(), _thread.in_callback
+        gc.disable()
+        _thread.in_callback = True
+        try:
+            data = _CallbackData.from_address(address)
             if data.callbackSite:
-                return
-            if call == _SYNCHRONIZE:
-                self._synchronized = True
-                return
-            if getattr(modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
-                self.met_profiler = True
-            params = data.functionParams
-            at = c_void_p.from_address(params).value if call in _LAUNCH_EX else params + 8
-            if at:
-                a, b, c, d, e, f = sizes = sizes_at(at)[:]
-                if a * b * c * d * e * f > least:
-                    on_launch((data.symbolName or b"a kernel").decode(errors="replace"), sizes)
+                self._after(call, data)
+            else:
+                self._before(call, data)
+        finally:
+            _thread.in_callback = is_nested
+            if collects:
+                gc.enable()
 
-        self._callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint, c_void_p)(callback)
+    def _before(self, call: int, data: _CallbackData) -> None:
+        if call == _SYNCHRONIZE:
+            self._synchronized = True
+        elif (call in _LAUNCH or call in _LAUNCH_EX) and (launch := _read_launch(call, data)):
+            if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
+                self.met_profiler = True
+            if self.listener:
+                self.listener.before(launch, capturing=bool(self._capturing))
+            sizes = [*launch.grid, *launch.block]
+            if math.prod(sizes) > self._least:
+                self._on_launch(launch.symbol, sizes)
+
+    def _after(self, call: int, data: _CallbackData) -> None:
+        code = c_int.from_address(data.functionReturnValue).value
+        if call in _BEGIN_CAPTURE:
+            if not code:
+                self._capturing.add(_read_stream(data))
+        elif call in _END_CAPTURE:
+            self._capturing.discard(_read_stream(data))
+        elif call != _SYNCHRONIZE and self.listener:
+            self.listener.after(code, capturing=bool(self._capturing))
 
     def start(self) -> None:
         """Subscribe to launches. Raise UnsupportedError if CUPTI refuses."""
         self.met_profiler = False
+        self._capturing.clear()
         code = self._library.cuptiSubscribe(byref(self._subscriber), self._callback, None)
         if code == _ANOTHER_SUBSCRIBER:
             raise UnsupportedError("CUPTI allows one subscriber, and a profiler is using it")
         if code:
             raise UnsupportedError(f"cuptiSubscribe gave error {code}")
-        for call in (*_LAUNCH, *_LAUNCH_EX, _SYNCHRONIZE):
+        for call in _CALLS:
             if code := self._library.cuptiEnableCallback(1, self._subscriber, _DRIVER_API, call):
                 self._library.cuptiUnsubscribe(self._subscriber)
                 raise UnsupportedError(f"cuptiEnableCallback gave error {code}")
@@ -187,8 +228,8 @@ def listening(driver_version: str | None, listener: Listener) -> Iterator[None]:
                 own.start()
                 stack.callback(own.stop)
         for watch in _started:
+            stack.callback(setattr, watch, "listener", watch.listener)
             watch.listener = listener
-            stack.callback(setattr, watch, "listener", None)
         yield
 
 

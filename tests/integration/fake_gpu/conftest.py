@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+COMPILE = "cc", "-w", "-shared", "-fPIC", "-finstrument-functions"  # cuda.c explains the last.
+
 
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory):
@@ -22,7 +24,7 @@ def libraries(tmp_path_factory):
         ("cupti.c", "libcupti.so.13", "libcuda.so.1"),
         ("hip.c", "libamdhip64.so.7"),
     ]:
-        command = ["cc", "-w", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name]
+        command = [*COMPILE, f"-Wl,-soname,{name}", "-o", name]
         subprocess.run(
             [*command, Path(__file__).parent / source, *needs], cwd=directory, check=True
         )

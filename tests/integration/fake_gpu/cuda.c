@@ -1,5 +1,7 @@
 /* A stand-in for libcuda. FAKE_CUDA_DEVICES counts its H200s; FAKE_TROUBLE makes it misbehave. */
+#define _GNU_SOURCE
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +11,17 @@
 #include <unistd.h>
 
 static int started, active, depth, fault, capture;
+
+/* Built with -finstrument-functions, this dies at any call that CUPTI forbids in a callback. */
+__thread int fakeInCallback;
+__attribute__((no_instrument_function, visibility("hidden")))
+void __cyg_profile_func_enter(void *function, void *caller) {
+    Dl_info info;
+    if (!fakeInCallback || !dladdr(function, &info) || !info.dli_sname) return;
+    if (strncmp(info.dli_sname, "cu", 2) || strstr(info.dli_sname, "Synchronize")) return;
+    fprintf(stderr, "%s was called inside a CUPTI callback\n", info.dli_sname);
+    raise(SIGKILL);
+}
 
 /* The physical number of each visible device. CUDA_VISIBLE_DEVICES holds numbers or UUIDs. */
 static int physical[8];
@@ -128,7 +141,7 @@ void (*fakeOnSynchronize)(void);
 int cuCtxSynchronize(void) {
     if (fakeOnSynchronize) fakeOnSynchronize();
     if (capture) return capture = 900;
-    return depth ? fault : 201;
+    return depth || fakeInCallback ? fault : 201; /* A launching thread has a context. */
 }
 
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
@@ -202,13 +215,6 @@ int fakeContexts(void) { return active; }
 /* The launch succeeds. Only a synchronise shows the fault, and does so from then on. */
 void fakeFault(void) { cuInit(0); active++; fault = 700; }
 
-/* A stream writes at once. After a fault it writes nothing more. */
-int cuMemHostRegister_v2(void *host, unsigned long size, unsigned flags) { return 0; }
-int cuMemHostGetDevicePointer_v2(void **device, void *host, unsigned flags) { *device = host; return 0; }
-int cuStreamWriteValue32_v2(void *stream, unsigned *address, unsigned value, unsigned flags) {
-    if (!fault) *address = value;
-    return 0;
-}
 int cuStreamIsCapturing(void *stream, int *status) { *status = capture; return 0; }
 
 /* The arguments of the last host function that was queued. */

@@ -12,16 +12,24 @@ static char enabled[1024];
 
 /* What the driver does with the next launch: 0, the error that refuses it, or 700 for a fault. */
 int fakeLaunchResult;
-extern void fakeFault(void);
+extern void fakeFault(void), fakeBeginCapture(void);
+extern int fakeEndCapture(void);
+extern __thread int fakeInCallback;
 
 static void tell(unsigned call, const void *params, const char *symbol) {
     int asked = symbol ? fakeLaunchResult : 0, result = asked == 700 ? 0 : asked;
     for (int site = 0; site < 2; site++) {
         if (site && symbol && fakeKernel) fakeKernel();
+        fakeInCallback++;
         if (subscriber && enabled[call]) subscriber(0, 1, call, &(struct data){site, "", params, &result, symbol});
+        fakeInCallback--;
         if (asked == 700 && !site) fakeFault();
     }
 }
+
+/* cuStreamBeginCapture_v2 and cuStreamEndCapture. The second returns whether the capture is spoilt. */
+void fakeStreamBeginCapture(void *stream) { fakeBeginCapture(); tell(539, &stream, 0); }
+int fakeStreamEndCapture(void *stream) { tell(497, &stream, 0); return fakeEndCapture(); }
 
 static void synchronized(void) { tell(17, 0, 0); }
 

@@ -1,5 +1,6 @@
 /* cuda.c, or with -DHIP hip.c, and the calls that the fence makes, over the host's memory.
    A fill is done only once something waits, as a GPU's may be. FAKE_MAPPABLE limits the memory. */
+#define _GNU_SOURCE
 #include <sys/mman.h>
 
 #ifdef HIP

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from .conftest import COMPILE
+
 CUPY = """
 import ctypes, os, resource
 from types import SimpleNamespace as Namespace
@@ -47,14 +49,16 @@ def read(array, nbytes):
     driver.fakeRunFills(ctypes.c_void_p(stream.ptr), 0)
     return ctypes.string_at(array.ptr, nbytes)
 
-def write(array, offset):
+def write(array, offset, blocks=(1,), faults=False):
     read(array, 0)
     kernel = ctypes.CFUNCTYPE(None)(lambda: ctypes.memset(array.ptr + offset, 0, 1))
     if "WITH_CUPTI" not in os.environ:
         return kernel()
     library = ctypes.CDLL("libcupti.so.13")
     ctypes.c_void_p.in_dll(library, "fakeKernel").value = ctypes.cast(kernel, ctypes.c_void_p).value
-    library.fakeLaunch(307, b"_Z5scaleIfEvPT_", (ctypes.c_uint * 6)(1, 1, 1, 32, 1, 1), 0)
+    ctypes.c_int.in_dll(library, "fakeLaunchResult").value = 700 if faults else 0
+    for x in blocks:
+        library.fakeLaunch(307, b"_Z5scaleIfEvPT_", (ctypes.c_uint * 6)(x, 1, 1, 32, 1, 1), 0)
 
 def fault():
     if HIP_MAJOR == 6:
@@ -139,7 +143,7 @@ cuda = Namespace(
 def drivers(libraries, tmp_path_factory):
     directory = tmp_path_factory.mktemp("fence")
     for name, *options in [("libcuda.so.1",), ("libamdhip64.so.7", "-DHIP")]:
-        command = ["cc", "-w", "-O1", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name]
+        command = [*COMPILE, "-O1", f"-Wl,-soname,{name}", "-o", name]
         source = Path(__file__).with_name("fence.c")
         subprocess.run([*command, *options, source], cwd=directory, check=True)
     return directory
@@ -208,20 +212,47 @@ def test_next(): assert cupy.empty(8)
     result.stdout.fnmatch_lines(["*SIGABRT*", "*test_it.py*line 4 in test_fault"])
 
 
-def test_with_cupti_the_kernel_is_named(fenced, monkeypatch):
+def test_with_cupti_the_kernel_is_named(fenced, pytester, monkeypatch):
     monkeypatch.setenv("WITH_CUPTI", "1")
+    pytester.makepyfile(
+        ops="import cupy\ndef op(array):\n    cupy.write(array, 100)\n    cupy.write(array, 0)"
+    )
     source = """
-import cupy
+import cupy, ops
 def test_write():
     array = cupy.empty(100)
     for offset in (0, 100, 1):
         cupy.write(array, offset)
+
+def test_in_a_library():
+    ops.op(cupy.empty(100))
+
+def test_two_in_one_call():
+    cupy.write(cupy.empty(100), 100, blocks=(1, 2))
+
+def test_copy():
+    cupy.write(array := cupy.empty(100), 0)
+    cupy.ctypes.memset(array.ptr + 100, 0, 1)
+    cupy.write(array, 0)
+
+def test_fault():
+    cupy.write(cupy.empty(100), 0, blocks=(3, 4), faults=True)
 """
-    fenced(source, cuda_devices=1).stdout.fnmatch_lines(
+    result = fenced(source, cuda_devices=1)
+    result.assert_outcomes(failed=5)
+    result.stdout.fnmatch_lines(
         [
             "a write past the end of an allocation of 100 bytes, at byte offset 100",
             "void scale<float>(float*) made that write with grid (1, 1, 1) and block (32, 1, 1)",
             "  launched at *test_it.py:7: cupy.write(array, offset)",
+            "void scale<float>(float*) made that write with *",
+            "  launched at *ops.py:3: cupy.write(array, 100)",
+            "one of these kernels made that write:",
+            "void scale<float>(float*) was launched with grid (1, 1, 1) *",
+            "void scale<float>(float*) was launched with grid (2, 1, 1) *",
+            "a copy, a fill or a graph made that write",
+            "  launched under *test_it.py:17: cupy.ctypes.memset(*",
+            "void scale<float>(float*) faulted with grid (3, 1, 1) *",
         ]
     )
 
