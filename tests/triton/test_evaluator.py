@@ -317,6 +317,12 @@ def test_a_64_bit_argument_widens_the_product(launch):
     assert_sound(launch(product, (2,), 2**31, 0, tl.int32))
 
 
+def test_how_far_the_accesses_went(launch):
+    watch = launch(product, (10,), WIDTH, 0, tl.int64)
+    assert (watch.farthest_elements, watch.farthest_bytes) == (10 * WIDTH - 1, 20 * WIDTH - 2)
+    assert len(watch.variants) == 1
+
+
 def test_an_access_past_the_end(launch):
     watch = launch(carried_pointer, (1,), WIDTH, 1001, rows=1000)
     assert "store reaches element 4,096,000 of x, whose storage has elements 0 to 4,095,999" in (

@@ -75,6 +75,16 @@ def test_a_small_launch_is_only_made(launched):
     assert len(launched) == 1
 
 
+def test_variants_differ_by_constexpr_values_alone(launched):
+    def variants(rows, width, kind):
+        with on_gpu.previewing(DEVICE, 2**30, benchmarks=False) as preview:
+            fill[(1,)](tensors.untouched(rows * WIDTH), width, 9, KIND=kind)
+        return preview.variants
+
+    assert variants(3, 1, 1) == variants(ROWS, 2**40, 1) != variants(3, 1, 2)
+    assert len(launch(tuned(), 3, WRONG=9).variants) == 2  # The first did not fit the GPU.
+
+
 def test_a_configuration_that_was_not_chosen_is_evaluated_too(launched):
     kernel = tuned()
     launch(kernel, 3, benchmarks=True, WRONG=1)

@@ -140,6 +140,15 @@ def require_inside(
         )
 
 
+def farthest(addresses: NDArray[np.int64], buffers: Sequence[Buffer]) -> int:
+    """Return the greatest distance in bytes of an address from the start of its tensor."""
+    distances = [0]
+    for address in int(addresses.min()), int(addresses.max()):
+        owners = [each for each in buffers if address in each.storage] or buffers
+        distances.append(min((abs(address - each.address) for each in owners), default=0))
+    return max(distances)
+
+
 def read(
     pointer: Value, mask: Value | None, other: Value | None, bits: int, buffer: Buffer
 ) -> Value | None:

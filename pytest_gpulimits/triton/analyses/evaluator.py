@@ -76,6 +76,12 @@ class Trace:
     undecided: set[Operation] = field(default_factory=set)
     index_loads: list[tuple[Operation, Buffer, int, int]] = field(default_factory=list)
     loop2counters: dict[Operation, range] = field(default_factory=dict)
+    farthest_bytes: int = 0
+    farthest_elements: int = 0
+
+    def note_distance(self, nbytes: int, itemsize: int) -> None:
+        self.farthest_bytes = max(self.farthest_bytes, nbytes)
+        self.farthest_elements = max(self.farthest_elements, nbytes // itemsize)
 
 
 def run_program(kernel: Kernel, program: Dim3) -> Trace:
@@ -290,6 +296,7 @@ class _Program:
             self._trace.undecided.add(operation)
             return None
         self._trace.reached.add(operation)
+        self._trace.note_distance(accesses.farthest(addresses, buffers), kind.itemsize)
         if operation.name != "tt.load" or kind.element[0] != "i" or uncertain or len(buffers) != 1:
             return None
         if buffers[0].largest is not None:
@@ -316,6 +323,7 @@ class _Program:
             buffers = self._kernel.reachable(operation.operands[:1])
             accesses.require_inside(operation, corners, block.itemsize, buffers, self._kernel.slack)
             self._trace.reached.add(operation)
+            self._trace.note_distance(accesses.farthest(corners, buffers), block.itemsize)
 
 
 def _trips_to_largest(

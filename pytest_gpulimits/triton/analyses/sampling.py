@@ -31,6 +31,8 @@ class Evaluation:
     program: Dim3 = (0, 0, 0)
     reached: set[Operation] = field(default_factory=set)
     undecided: set[Operation] = field(default_factory=set)
+    farthest_bytes: int = 0
+    farthest_elements: int = 0
 
 
 def evaluate(kernel: Kernel) -> Evaluation:
@@ -43,6 +45,10 @@ def evaluate(kernel: Kernel) -> Evaluation:
             traces[program] = trace = run_program(kernel, program)
             evaluation.reached |= trace.reached
             evaluation.undecided |= trace.undecided
+            evaluation.farthest_bytes = max(evaluation.farthest_bytes, trace.farthest_bytes)
+            evaluation.farthest_elements = max(
+                evaluation.farthest_elements, trace.farthest_elements
+            )
         return traces[program]
 
     grid = kernel.grid

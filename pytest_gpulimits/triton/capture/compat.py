@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -117,6 +117,8 @@ class PendingLaunch(NamedTuple):
     - `is_warmup`: whether it is only to be compiled.
     - `compile`: returns a `KernelCall` for each autotune configuration.
     - `run`: makes the launch, and returns what Triton does.
+    - `variants`: the name and constexpr values of each kernel that it is known to launch. Those
+      below an autotuner are known once `compile` or `run` has been called.
     """
 
     module: str
@@ -125,6 +127,7 @@ class PendingLaunch(NamedTuple):
     is_warmup: bool
     compile: Callable[[], list[KernelCall]]
     run: Callable[[], Any]
+    variants: set[Hashable]
 
 
 def binary_size(compiled: Any) -> int:
@@ -146,12 +149,14 @@ class Interception(threading.local):
             choice, it takes its last one, or else the first that can run.
         _compiled: While a launch is being compiled, its configurations so far. Otherwise None.
         _running: Whether a launch is being made.
+        _variants: The `variants` of the launch that is being compiled or made.
     """
 
     def __init__(self, on_launch: Callable[[PendingLaunch], Any], *, benchmarks: bool) -> None:
         self._on_launch, self._benchmarks = on_launch, benchmarks
         self._compiled: list[KernelCall] | None = None
         self._running = False
+        self._variants: set[Hashable] = set()
 
     def patches(self) -> list[Patch]:
         try:
@@ -166,6 +171,11 @@ class Interception(threading.local):
 
     def _replacement(self, launch: Callable[..., Any], compile_: Callable[..., None]) -> Any:
         def replacement(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+            is_nested = self._compiled is not None or self._running
+            if not is_nested:
+                self._variants = set()
+            if compile_ is _compile_kernel:
+                self._variants.add(_variant(kernel, args, kwargs))
             if self._compiled is not None:
                 return compile_(self._compiled, kernel, args, kwargs)
             if self._running:
@@ -188,11 +198,19 @@ class Interception(threading.local):
 
             function, values = getattr(kernel, "base_fn", kernel), [*args, *kwargs.values()]
             names, is_warmup = (function.__module__, function.__name__), bool(kwargs.get("warmup"))
-            return self._on_launch(PendingLaunch(*names, values, is_warmup, compile_all, run))
+            pending = PendingLaunch(*names, values, is_warmup, compile_all, run, self._variants)
+            return self._on_launch(pending)
 
         # Where `torch.compile` falls back to Python for a launch, it must not trace this.
         dynamo = sys.modules.get("torch._dynamo")
         return dynamo.disable(replacement) if dynamo else replacement
+
+
+def _variant(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
+    """Return a kernel's name and the text of its constexpr arguments."""
+    given = {**dict(zip(kernel.arg_names, args, strict=False)), **kwargs}
+    constants = [given.get(each.name, each.default) for each in kernel.params if each.is_constexpr]
+    return kernel.__name__, *map(repr, constants)
 
 
 def _refuse_to_benchmark(*_: object) -> None:

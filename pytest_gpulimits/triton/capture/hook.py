@@ -39,6 +39,8 @@ class Judgement:
     - `overrun`: for a stray access, the bytes of the storage that it lies outside.
     - `illegal_launch`: a grid that the device would refuse.
     - `accesses`: how many of the kernels' accesses were reached, and found sound.
+    - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane of those from
+      the start of its tensor.
     """
 
     slack: int = 0
@@ -46,6 +48,8 @@ class Judgement:
     overrun: int | None = None
     illegal_launch: str | None = None
     accesses: int = 0
+    farthest_bytes: int = 0
+    farthest_elements: int = 0
     gaps: list[Gap] = field(default_factory=list)
 
 
@@ -108,6 +112,8 @@ def judge(calls: Sequence[KernelCall], device: DeviceInfo, judgement: Judgement)
             judgement.overrun = evaluation.finding.overrun
             break
         judgement.accesses += len(evaluation.reached)
+        judgement.farthest_bytes = max(judgement.farthest_bytes, evaluation.farthest_bytes)
+        judgement.farthest_elements = max(judgement.farthest_elements, evaluation.farthest_elements)
         for each in sorted(evaluation.undecided, key=lambda each: each.places):
             reason = (
                 f"the {noun(each)} at {source_of(each.places)}, in {call.name}, depends on "

@@ -32,6 +32,7 @@ class Preview(Watch):
     def make(self, launch: PendingLaunch) -> Any:
         """Make the launch, and note its kernel's size."""
         compiled = launch.run()
+        self.variants |= launch.variants
         sizes = binary_size(compiled), self.kernel2bytes.get(launch.name, 0)
         self.kernel2bytes[launch.name] = max(sizes)
         return compiled
@@ -93,6 +94,7 @@ def evaluating_only(device: DeviceInfo, allocate: Callable[[int], Any]) -> Itera
             return launch.run()
         if all(is_known(each) and is_affordable(each) for each in _tensors(launch)):
             watch.note_length(launch.compile()[0])
+            watch.variants |= launch.variants
             return launch.run()
         return watch.evaluate_only(launch, device)
 

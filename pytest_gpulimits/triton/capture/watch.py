@@ -1,7 +1,7 @@
 """Record what the Triton launches of one call of an op do, and stop it at the first bug."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +45,7 @@ class Watch(Judgement):
     - `launches`: how many Triton launches were evaluated.
     - `arrays`: the shape and item size of each tensor that it made, if only shapes were computed.
     - `kernel2lines`: the length of each kernel's TTIR.
+    - `variants`: the name and constexpr values of each kernel, which Triton compiles separately.
     - `obstacle`: why a launch could not be evaluated.
     - `compile_error`: what Triton raised for a kernel that does not compile.
     """
@@ -52,6 +53,7 @@ class Watch(Judgement):
     launches: int = 0
     arrays: set[tuple[tuple[int, ...], int]] = field(default_factory=set)
     kernel2lines: dict[str, int] = field(default_factory=dict)
+    variants: set[Hashable] = field(default_factory=set)
     obstacle: str | None = None
     compile_error: Exception | None = None
 
@@ -96,6 +98,7 @@ class Watch(Judgement):
         except CompilationError as error:
             self.compile_error = error
             raise
+        self.variants |= launch.variants
         written = self.evaluate(calls, device)
         if not self.has_ended:
             with self._evaluating(launch.name):
