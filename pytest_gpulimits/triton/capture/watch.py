@@ -13,7 +13,7 @@ from triton import CompilationError
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
 from .compat import KernelCall, PendingLaunch
-from .hook import Judgement, judge, write_integers
+from .launches import Judgement, judge, write_integers
 from .tensors import forget_values
 
 __tracebackhide__ = is_explained
