@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from ..emulator.compiler import find_compiler
 from ..exceptions import MissingToolError
 from ..hardware.specs.names import words_for
 from ..hardware.specs.sizes import format_size
 from ..hardware.specs.vendors import VENDORS
 from ..launch.cupy_backend import CupyBackend
-from ..launch.emulator.compiler import find_compiler
 from ..ledger.admission import State
 from ..ledger.shares import key_of
 from ..ledger.store import Directory, default_directory

@@ -5,9 +5,9 @@ import sys
 from ctypes import c_bool, c_longlong, c_size_t, c_void_p
 from pathlib import Path
 
+from ...emulator.compiler import build
 from ...exceptions import KernelError, MissingToolError, UnsupportedError
 from ...hardware.specs.vendors import NVIDIA
-from ...launch.emulator.compiler import build
 from ...machine.machine import Machine
 from ..poison import UNTYPED_POISON
 

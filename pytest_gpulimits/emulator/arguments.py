@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...exceptions import ArgumentTypeError, InputError, is_explained
-from ...frameworks import framework_of
+from ..exceptions import ArgumentTypeError, InputError, is_explained
+from ..frameworks import framework_of
 
 __tracebackhide__ = is_explained
 

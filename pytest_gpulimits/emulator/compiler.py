@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ...exceptions import KernelError, MissingToolError, is_explained
+from ..exceptions import KernelError, MissingToolError, is_explained
 
 __tracebackhide__ = is_explained
 

@@ -12,17 +12,17 @@ from types import ModuleType
 
 import numpy as np
 
-from ...exceptions import (
+from ..exceptions import (
     KernelError,
     KernelFaultError,
     LaunchLimitError,
     MissingToolError,
     is_explained,
 )
-from ..backend import SOURCE_NAME, Compiled
-from ..diagnostics import relocate
-from ..planner import Launch
-from ..selection import Selection, selected
+from ..launch.backend import SOURCE_NAME, Compiled
+from ..launch.diagnostics import relocate
+from ..launch.planner import Launch
+from ..launch.selection import Selection, selected
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
 from .faults import Fault, describe

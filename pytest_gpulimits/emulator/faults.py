@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from ...frameworks import framework_of
-from ..backend import SOURCE_NAME
+from ..frameworks import framework_of
+from ..launch.backend import SOURCE_NAME
 from .compiler import own_sources
 
 # An address further than this from every array is not described by its distance from one.

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import KernelError
+from pytest_gpulimits.emulator import compiler
 from pytest_gpulimits.exceptions import MissingToolError
-from pytest_gpulimits.launch.emulator import compiler
 
 from .running import run
 
