@@ -12,6 +12,7 @@ from types import ModuleType
 
 import numpy as np
 
+from ..diagnostics import relocate
 from ..exceptions import (
     KernelError,
     KernelFaultError,
@@ -20,7 +21,6 @@ from ..exceptions import (
     is_explained,
 )
 from ..launch.backend import SOURCE_NAME, Compiled
-from ..launch.diagnostics import relocate
 from ..launch.planner import Launch
 from ..launch.selection import Selection, selected
 from .arguments import Parameter, pack

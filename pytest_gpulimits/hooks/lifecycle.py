@@ -47,8 +47,8 @@ class Lifecycle:
         has just called `get_device()`.
         """
         from .runtest import device_errors, free_memory, jax_pool, measure_memory, reserve_memory
+        from .runtest import skips as apply
         from .runtest.running import GpuTest
-        from .skipping import apply
 
         run = self._run
         # Not at collection: xdist's workers may sit on different hardware.
@@ -74,7 +74,7 @@ class Lifecycle:
         """In set-up: after pytest's own skip marks, and before any fixture. Again on a rerun."""
         __tracebackhide__ = True
         from .runtest import audit, checks, device_errors, free_memory, reprs
-        from .skipping import apply
+        from .runtest import skips as apply
 
         free_memory.drop_exceptions(test)  # Those of the attempt before, if this is a rerun.
         checks.start_log(self._run, test)
@@ -139,7 +139,7 @@ class Lifecycle:
             if test is None:
                 self._admit(self._begin(item, uses_device=True, late=True), late=True)
             elif self._run.machine.absence and not test.requirements.emulate_without_gpu:
-                from .skipping import apply
+                from .runtest import skips as apply
 
                 # Its markers asked for no device, so it was let in. Decide again now that it has.
                 test.decision = apply.decide(self._run, item, uses_device=True)

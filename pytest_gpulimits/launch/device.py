@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Protocol
 
+from ..diagnostics import relocate
 from ..emulator.backend import EmulatorBackend
 from ..exceptions import AllocationError, ArgumentTypeError, InputError, KernelError, is_explained
 from ..hardware.native.runtime import Runtime
@@ -19,7 +20,6 @@ from ..machine.usage import usage
 from . import planner
 from .backend import Backend, Compiled
 from .cupy_backend import CupyBackend
-from .diagnostics import relocate
 from .planner import CapPolicy, Extent, Launch
 from .selection import Selection, as_ranges
 

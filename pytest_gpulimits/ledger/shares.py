@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..hardware.memory.host import total_host_memory
+from ..hardware.host_memory import total_host_memory
 from ..hardware.specs.records import DeviceInfo, Holding
 from ..machine.machine import Machine
 from .admission import Share, jax_key

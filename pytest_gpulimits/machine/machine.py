@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..exceptions import UnsupportedError
-from ..hardware.memory.host import free_host_memory, total_host_memory, usable_host_memory
+from ..hardware.host_memory import free_host_memory, total_host_memory, usable_host_memory
 from ..hardware.memory.host_runtime import HostRuntime
 from ..hardware.memory.virtual_memory import DeviceMemory, HipMemory, VirtualMemory
 from ..hardware.native import cuda, nvml, process

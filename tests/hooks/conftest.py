@@ -11,7 +11,7 @@ import pytest_gpulimits.hooks.runtest.device_errors
 import pytest_gpulimits.hooks.runtest.failures
 import pytest_gpulimits.hooks.runtest.measure_memory
 import pytest_gpulimits.hooks.runtest.reserve_memory
-import pytest_gpulimits.hooks.skipping.apply
+import pytest_gpulimits.hooks.runtest.skips
 import pytest_gpulimits.launch.device  # noqa: F401
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.hardware.specs.sizes import GIB

@@ -23,7 +23,7 @@ def test_a_project_without_markers_pays_and_sees_nothing(pytester, monkeypatch):
 
         STARTS = {"subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "os.exec"}
         HEAVY = {"numpy", "cupy", "torch", "psutil", "pytest_gpulimits.hardware"}
-        LATE = "runtest", "rulefile.apply", "isolation.journal"
+        LATE = "runtest", "rulefile.apply", "isolation.history"
         HEAVY |= {f"pytest_gpulimits.hooks.{name}" for name in LATE}
         started = []
         sys.addaudithook(lambda event, args: event in STARTS and started.append(event))

@@ -5,7 +5,7 @@ import re
 from ctypes import byref, c_char, c_int, c_size_t, c_ubyte
 from pathlib import Path
 
-from ..memory.host import total_host_memory
+from ..host_memory import total_host_memory
 from ..specs.profiles import bare_arch, features_of, in_family
 from ..specs.records import DeviceInfo, Limits
 from ..specs.vendors import AMD

@@ -15,7 +15,7 @@ import pytest
 from ...hardware.native.children import die_with_parent
 from .. import compat
 from . import start
-from .journal import Clock, Entered, Finishing, IfKilled, Journal, Key, Started
+from .history import Clock, Entered, Finishing, IfKilled, Journal, Key, Started
 from .preloading import Import, ImportWatcher, repeat
 
 

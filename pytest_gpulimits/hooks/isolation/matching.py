@@ -13,7 +13,7 @@ import pytest
 
 from .. import outcomes
 from ..skipping import marks
-from .journal import Key
+from .history import Key
 
 _DEPTH = 3  # How far into containers and attributes a parameter is read.
 _PLAIN = (str, bytes, int, float, complex, range, slice, type(None), enum.Enum, PurePath)

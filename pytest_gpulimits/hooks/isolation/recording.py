@@ -18,7 +18,7 @@ from ..state import Role, RunState
 if TYPE_CHECKING:
     from ..runtest.running import GpuTest
     from .child import Link
-    from .journal import Attempt, Journal, Key
+    from .history import Attempt, Journal, Key
 
 _ENDED = object()  # Recorded once a test has been reported in full.
 
@@ -95,7 +95,7 @@ class Recorder:
 
     def _ask(self, rerun: Rerun | None, advice: list[str]) -> None:
         __tracebackhide__ = True
-        from .journal import MOST_RERUNS
+        from .history import MOST_RERUNS
 
         if not (self._stays or (self.attempt and self.attempt.reruns >= MOST_RERUNS)):
             self._asked = HandOver(rerun, advice)
@@ -167,7 +167,7 @@ class Recorder:
             self._kept.append(happening)
 
     def _as_event(self, happening: object) -> object:
-        from . import journal
+        from . import history as journal
 
         config = self._run.config
         if isinstance(happening, pytest.Item):
@@ -196,7 +196,7 @@ class Recorder:
         return self._positions.get(id(item), -1)
 
     def _save_plugins(self) -> None:
-        from .journal import Saved
+        from .history import Saved
 
         state = {**compat.save_plugins(self._run.config, self._saved), **self._run.save()}
         for name, value in state.items():
@@ -206,7 +206,7 @@ class Recorder:
 
     def _hand_over(self, session: pytest.Session, hand_over: HandOver) -> None:
         """End the fixtures, and have this session finish without a trace of its partial results."""
-        from .journal import HandedOver, Journal, Problem
+        from .history import HandedOver, Journal, Problem
 
         self._in_test = False
         ending = pytest.CallInfo.from_call(

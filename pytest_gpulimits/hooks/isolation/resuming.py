@@ -11,7 +11,7 @@ import pytest
 from ...exceptions import GpuLimitsWarning
 from .. import compat, outcomes
 from ..state import RunState
-from .journal import Attempt, Died, Journal, Phase, Reported, Warned
+from .history import Attempt, Died, Journal, Phase, Reported, Warned
 from .matching import match
 from .recording import Recorder
 

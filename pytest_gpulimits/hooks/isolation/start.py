@@ -82,7 +82,7 @@ def supervise_from_start(config: pytest.Config) -> int | None:
     origin = _origin(config)
     if origin.timeout is None:
         return None
-    from .journal import Journal
+    from .history import Journal
     from .supervisor import Supervisor
 
     return Supervisor(config, origin, origin.timeout, Journal()).run()

@@ -13,17 +13,7 @@ from types import ModuleType
 import pytest
 
 from .child import Launch, NextTest, ToController
-from .journal import (
-    Began,
-    Clock,
-    Died,
-    Ended,
-    Finishing,
-    HandedOver,
-    Journal,
-    Reported,
-    Started,
-)
+from .history import Began, Clock, Died, Ended, Finishing, HandedOver, Journal, Reported, Started
 from .preloading import Import
 from .process import ChildProcess
 from .start import Origin

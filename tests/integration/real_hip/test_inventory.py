@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_gpulimits.hardware.memory.host import total_host_memory
+from pytest_gpulimits.hardware.host_memory import total_host_memory
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.hardware.specs.records import DeviceInfo, Limits
 from pytest_gpulimits.hardware.specs.sizes import GIB

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpulimits.hardware.memory.host import total_host_memory
+from pytest_gpulimits.hardware.host_memory import total_host_memory
 from pytest_gpulimits.hardware.specs.sizes import GIB
 
 from .gpus import MI300A, MI300X, STRIX_HALO

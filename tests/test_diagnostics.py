@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from pytest_gpulimits.launch.diagnostics import relocate
+from pytest_gpulimits.diagnostics import relocate
 
 FIRST_LINE = inspect.currentframe().f_lineno + 1
 SOURCE = """

@@ -4,11 +4,11 @@ import pytest
 
 from ...exceptions import InputError
 from .. import compat, outcomes
-from ..runtest.running import Decision, GpuTest
+from ..skipping import marks
+from ..skipping.decide import Skip, doubts, expected_failures, find_skip
+from ..skipping.requirements import Requirements, read_requirements
 from ..state import RunState, run_key
-from . import marks
-from .decide import Skip, doubts, expected_failures, find_skip
-from .requirements import Requirements, read_requirements
+from .running import Decision, GpuTest
 
 
 def decide(run: RunState, item: pytest.Item, *, uses_device: bool) -> Decision:

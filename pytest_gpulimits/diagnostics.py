@@ -4,7 +4,7 @@ import inspect
 import linecache
 import re
 
-from .backend import SOURCE_NAME
+from .launch.backend import SOURCE_NAME
 
 
 def relocate(message: str, source: str) -> str:

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from pytest_gpulimits.hardware.memory.host import (
+from pytest_gpulimits.hardware.host_memory import (
     free_host_memory,
     total_host_memory,
     usable_host_memory,
