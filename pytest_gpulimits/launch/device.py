@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Protocol
 
 from ..diagnostics import relocate
-from ..emulator.backend import EmulatorBackend
+from ..emulator.kernels import EmulatorBackend
 from ..exceptions import AllocationError, ArgumentTypeError, InputError, KernelError, is_explained
 from ..hardware.native.runtime import Runtime
 from ..hardware.specs.records import DeviceError
