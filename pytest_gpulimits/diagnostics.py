@@ -4,7 +4,8 @@ import inspect
 import linecache
 import re
 
-from .launch.backend import SOURCE_NAME
+# The name under which compilers see the caller's source.
+SOURCE_NAME = "kernel.cu"
 
 
 def relocate(message: str, source: str) -> str:

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from ..diagnostics import SOURCE_NAME
 from ..frameworks import framework_of
-from ..launch.backend import SOURCE_NAME
 from .compiler import own_sources
 
 # An address further than this from every array is not described by its distance from one.
 _NEAR_ELEMENTS = 2**33
 
 
-class Overflow(ctypes.Structure):
+class SignedOverflow(ctypes.Structure):
     """Mirrors `Overflow` in abi.h."""
 
     _fields_ = (
@@ -54,7 +54,7 @@ class Fault(ctypes.Structure):
         ("block", ctypes.c_uint * 3),
         ("frames", ctypes.c_uint64 * 16),
         ("thread", ctypes.c_uint),
-        ("overflows", Overflow * 8),
+        ("overflows", SignedOverflow * 8),
     )
 
 
@@ -147,7 +147,7 @@ def _arrays(args: Sequence[Any]) -> Iterator[_Array]:
             yield _Array(number, range(start, start + argument.nbytes), argument.itemsize)
 
 
-def _overflows(fault: Fault | None) -> list[Overflow]:
+def _overflows(fault: Fault | None) -> list[SignedOverflow]:
     return [each for each in fault.overflows if each.operation != b"\0"] if fault else []
 
 
@@ -156,7 +156,7 @@ def _wrapped(address: int, array: _Array) -> bool:
     return address + 2**32 * array.itemsize in array.addresses
 
 
-def _explains(overflow: Overflow, address: int, arrays: Sequence[_Array]) -> bool:
+def _explains(overflow: SignedOverflow, address: int, arrays: Sequence[_Array]) -> bool:
     """Whether the exact result, as a count of elements or bytes, puts the address in an array."""
     lost = overflow.exact - overflow.wrapped
     return any(

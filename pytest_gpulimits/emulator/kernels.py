@@ -8,11 +8,9 @@ import threading
 import time
 from collections.abc import Sequence
 from functools import cached_property, partial
-from types import ModuleType
+from typing import Protocol
 
-import numpy as np
-
-from ..diagnostics import relocate
+from ..diagnostics import SOURCE_NAME, relocate
 from ..exceptions import (
     KernelError,
     KernelFaultError,
@@ -20,9 +18,7 @@ from ..exceptions import (
     MissingToolError,
     is_explained,
 )
-from ..launch.backend import SOURCE_NAME, Compiled
-from ..launch.planner import Launch
-from ..launch.selection import Selection, selected
+from ..hardware.specs.records import Dim3
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
 from .faults import Fault, describe
@@ -78,7 +74,7 @@ _LIMITATIONS = (
 _launch_lock = threading.Lock()
 
 
-class _Launch(ctypes.Structure):
+class _NativeLaunch(ctypes.Structure):
     """Mirrors `Launch` in abi.h."""
 
     _fields_ = (
@@ -98,15 +94,19 @@ class _Exports(ctypes.Structure):
     )
 
 
-class EmulatorBackend:
+class EmulatedKernel(Protocol):
+    """A compiled kernel. It runs the blocks in `ranges`, which hold linear block numbers."""
+
+    def __call__(
+        self, grid: Dim3, block: Dim3, args: Sequence[object], shared_mem: int, ranges: list[range]
+    ) -> None: ...
+
+
+class Emulator:
     """Runs kernels on the CPU, on NumPy arrays, with `wave_size` lanes in each wave."""
 
     def __init__(self, wave_size: int) -> None:
         self._wave_size = wave_size
-
-    @property
-    def xp(self) -> ModuleType:
-        return np
 
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
@@ -119,7 +119,7 @@ class EmulatorBackend:
                 f"that has C++17. It said: {' '.join(str(error).split())[:300]}"
             ) from None
 
-    def compile(self, source: str, name: str) -> Compiled:
+    def compile(self, source: str, name: str) -> EmulatedKernel:
         """Compile the kernel `name` in `source`, and return a function that launches it."""
         scheduler = self._scheduler
         library = _build_kernel(source, name)
@@ -130,7 +130,7 @@ class EmulatorBackend:
         ]
 
         def run(
-            launch: Launch, args: Sequence[object], shared_mem: int, only: Selection | None
+            grid: Dim3, block: Dim3, args: Sequence[object], shared_mem: int, ranges: list[range]
         ) -> None:
             if shared_mem > _DYNAMIC_SHARED_BYTES:
                 raise LaunchLimitError(
@@ -138,10 +138,9 @@ class EmulatorBackend:
                 )
             values = pack(name, parameters, args)
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-            ranges = selected(only, launch)
             ends = [end for each in (*ranges, range(0)) for end in (each.start, each.stop)]
             message = ctypes.create_string_buffer(512)
-            native, fault = _Launch(launch.grid, launch.block, self._wave_size, pointers), Fault()
+            native, fault = _NativeLaunch(grid, block, self._wave_size, pointers), Fault()
             with _launch_lock:
                 began = time.monotonic()
                 failed = scheduler.emulator_launch(
@@ -165,14 +164,22 @@ class EmulatorBackend:
         return run
 
     def _replay(
-        self, source: str, name: str, launch: _Launch, fault: Fault, seconds: int, signed: bool
+        self,
+        source: str,
+        name: str,
+        launch: _NativeLaunch,
+        fault: Fault,
+        seconds: int,
+        signed: bool,
     ) -> Fault | None:
         """Run the faulting block in an instrumented build, to learn its thread and overflows.
 
         `signed` makes blockIdx and its kin signed. Returns None unless it faults near the same
         address: another build may make a statement's accesses in another order.
         """
-        options = [*_INSTRUMENTED, *["-DEMULATOR_SIGNED_INDICES"] * signed]
+        options = list(_INSTRUMENTED)
+        if signed:
+            options.append("-DEMULATOR_SIGNED_INDICES")
         try:
             exports = _Exports.in_dll(_build_kernel(source, name, options), "emulator_exports")
         except KernelError:

@@ -233,7 +233,9 @@ def interpreter_flags() -> list[str]:
     for name, value in sys._xoptions.items():  # That function knows only some of these.
         if (option := name if value is True else f"{name}={value}") not in flags:
             flags += ["-X", option]
-    return [*flags, *["-u"] * getattr(sys.__stdout__, "write_through", False)]
+    if getattr(sys.__stdout__, "write_through", False):
+        flags.append("-u")
+    return flags
 
 
 class XdistWorker:

@@ -1,8 +1,8 @@
 """The steps of a GPU test, in the order that they run.
 
 `_begin`, `_admit`, `_report` and `_end` list the steps, and say why each comes where it does. The
-steps themselves are plain functions in skipping/, runtest/ and reporting/. They are imported inside
-those four methods, so that a project with no GPU test never loads them.
+steps themselves are plain functions in runtest/ and reporting/. They are imported inside those
+four methods, so that a project with no GPU test never loads them.
 """
 
 from collections.abc import Generator, Iterator
@@ -41,18 +41,26 @@ class Lifecycle:
         self._device_fixtures: set[object] = set()
 
     def _begin(self, item: pytest.Item, *, uses_device: bool, late: bool = False) -> "GpuTest":
-        """Before set-up, so that no timeout and no JUnit time includes the wait for memory.
+        """Decide whether the test runs, and reserve its memory.
+
+        This comes before set-up, so that no timeout and no JUnit time includes the wait.
 
         `late`, here and in `_admit`, means that the test is already running: it has no marker, and
         has just called `get_device()`.
         """
-        from .runtest import device_errors, free_memory, jax_pool, measure_memory, reserve_memory
-        from .runtest import skips as apply
+        from .runtest import (
+            device_errors,
+            free_memory,
+            jax_pool,
+            measure_memory,
+            reserve_memory,
+            skips,
+        )
         from .runtest.running import GpuTest
 
         run = self._run
         # Not at collection: xdist's workers may sit on different hardware.
-        test = self._test = GpuTest(item, apply.decide(run, item, uses_device=uses_device))
+        test = self._test = GpuTest(item, skips.decide(run, item, uses_device=uses_device))
         if attempt := self._recorder.attempt:  # An earlier process began this test.
             test.advice += attempt.advice
             if attempt.death:  # It is only reported here: see isolation/resuming.py.
@@ -71,14 +79,16 @@ class Lifecycle:
         return test
 
     def _admit(self, test: "GpuTest", *, late: bool = False) -> None:
-        """In set-up: after pytest's own skip marks, and before any fixture. Again on a rerun."""
+        """Skip or fail a test that must not run, or else start to time and watch it.
+
+        This comes after pytest's own skip marks and before any fixture, and again on a rerun.
+        """
         __tracebackhide__ = True
-        from .runtest import audit, checks, device_errors, free_memory, reprs
-        from .runtest import skips as apply
+        from .runtest import audit, checks, device_errors, free_memory, reprs, skips
 
         free_memory.drop_exceptions(test)  # Those of the attempt before, if this is a rerun.
         checks.start_log(self._run, test)
-        apply.enforce(test)
+        skips.enforce(test)
         device_errors.require_usable_gpu(self._run)
         self._recorder.set_clock(running=True)
         reprs.install(self._run.config)
@@ -89,7 +99,7 @@ class Lifecycle:
             fence.start(self._run, test)
 
     def _report(self, test: "GpuTest", call: pytest.CallInfo[None]) -> _Reporting:
-        """Around the making of each report: those of set-up, call, teardown and subtests."""
+        """Check the device as a report is made, and amend the report. Subtests have one too."""
         from . import outcomes
         from .runtest import audit, device_errors, failures, free_memory, measure_memory
 
@@ -116,11 +126,11 @@ class Lifecycle:
             measure_memory.after_phase(test, report)
         if call.when == "teardown":  # Not sooner: a `recwarn` fixture would swallow the warnings.
             device_errors.advise_of_last_errors(test)
-            outcomes.show_advice(test)
+            outcomes.show_advice(test.item, test.advice)
         return report
 
     def _end(self, test: "GpuTest") -> None:
-        """After teardown, however the test ended."""
+        """Free the test's memory and release its claim after teardown, however it ended."""
         from .runtest import free_memory, reserve_memory
 
         try:
@@ -131,7 +141,7 @@ class Lifecycle:
             reserve_memory.release(self._run, test)
 
     def provide_device(self) -> "Device":
-        """`get_device()`. A test that calls it takes the first two steps there and then."""
+        """Return the device for `get_device()`, and make the running test a GPU test."""
         __tracebackhide__ = True
         item, test = self._item, self._test
         if item is not None:
@@ -139,11 +149,11 @@ class Lifecycle:
             if test is None:
                 self._admit(self._begin(item, uses_device=True, late=True), late=True)
             elif self._run.machine.absence and not test.requirements.emulate_without_gpu:
-                from .runtest import skips as apply
+                from .runtest import skips
 
                 # Its markers asked for no device, so it was let in. Decide again now that it has.
-                test.decision = apply.decide(self._run, item, uses_device=True)
-                apply.enforce(test)
+                test.decision = skips.decide(self._run, item, uses_device=True)
+                skips.enforce(test)
         return self._run.device
 
     def claimed_vram(self) -> int:
@@ -235,7 +245,7 @@ class Lifecycle:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Annotate only now: pytest-rerunfailures changes a report after it is made."""
+        """Add the test's facts. Not sooner: pytest-rerunfailures changes a report once made."""
         if self._test:
             from .reporting import annotate
 

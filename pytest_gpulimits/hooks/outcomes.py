@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from .. import exceptions
-from .runtest.running import GpuTest
 
 
 class CannotRun(pytest.fail.Exception):  # type: ignore[misc,name-defined]
@@ -35,10 +34,10 @@ def make_failed(report: pytest.TestReport, message: str) -> None:
     vars(report).pop("wasxfail", None)
 
 
-def show_advice(test: GpuTest) -> None:
-    """Issue the test's pending advice as warnings at its first line."""
-    while test.advice:
-        exceptions.advise(test.advice.pop(0), *_location(test.item))
+def show_advice(item: pytest.Item, advice: list[str]) -> None:
+    """Empty `advice`, issuing each entry as a warning at the test's first line."""
+    while advice:
+        exceptions.advise(advice.pop(0), *_location(item))
 
 
 def rerun_advice(item: pytest.Item) -> str:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ..ledger.account import Account
     from ..machine.inventory import Inventory
     from ..machine.machine import Machine
-    from .runtest.audit import Audit
 
 
 class Role(NamedTuple):
@@ -50,7 +49,6 @@ class RunState:
         runtest/failures.py.
     started: when the run began, in seconds since the epoch.
     inventories: the GPUs that an earlier session found, by device mask. `restore` writes these two.
-    audit: the launch watcher of --gpu-audit. Written by runtest/audit.py.
 
     `machine` and `device` are made on first use, so a run with no GPU test starts nothing.
     """
@@ -62,7 +60,6 @@ class RunState:
     account: "Account | None" = None
     keeps_memory: bool = False
     missing_tools: dict[str, pytest.Item] = field(default_factory=dict)
-    audit: "Audit | None" = None
     started: float = field(default_factory=time.time)
     inventories: dict[object, "Inventory"] = field(default_factory=dict)
 
@@ -85,7 +82,8 @@ class RunState:
     def save(self) -> dict[tuple[str, object], Any]:
         """Return what a later session of this run should not work out again."""
         state: dict[tuple[str, object], Any] = {("run", "started"): self.started}
-        if "inventory" in vars(machine := vars(self).get("machine", self)):
+        machine = vars(self).get("machine")  # Both are cached properties, and may not be made yet.
+        if machine and "inventory" in vars(machine):
             state["inventory", machine.mask] = machine.inventory
         return state
 

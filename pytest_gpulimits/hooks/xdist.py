@@ -39,7 +39,7 @@ def exit_with_controller(role: Role) -> None:
 
 
 def _watch(controller: int, sleep: Any = time.sleep, parent: Any = os.getppid) -> None:
-    """The functions are bound as defaults, so that a test which mocks them has no effect here."""
+    """Exit once the controller is gone. The defaults are bound early, so no test can mock them."""
     while parent() == controller:
         sleep(0.1)
     os._exit(1)

@@ -7,12 +7,9 @@ from typing import Protocol
 from .planner import Launch
 from .selection import Selection
 
-# The name under which compilers see the caller's source.
-SOURCE_NAME = "kernel.cu"
 
-
-class Compiled(Protocol):
-    """A compiled kernel."""
+class BackendKernel(Protocol):
+    """A kernel as a backend has compiled it. `Device.kernel` adds the checks of a launch."""
 
     def __call__(
         self, launch: Launch, args: Sequence[object], shared_mem: int, only: Selection | None
@@ -20,12 +17,12 @@ class Compiled(Protocol):
         """Start a launch that is known to be legal. Blocks outside `only` need not run."""
 
 
-class Backend(Protocol):
+class KernelBackend(Protocol):
     """What a `Device` compiles its kernels with."""
 
     @property
     def xp(self) -> ModuleType:
         """The array module whose memory the kernels can reach."""
 
-    def compile(self, source: str, name: str) -> Compiled:
+    def compile(self, source: str, name: str) -> BackendKernel:
         """Compile the kernel `name`, or raise KernelError with the compiler's message."""

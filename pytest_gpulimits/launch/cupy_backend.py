@@ -8,13 +8,14 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from .. import frameworks
+from ..diagnostics import SOURCE_NAME
 from ..exceptions import KernelError, MissingToolError, is_explained
 from ..hardware.native.process import synchronize
 from ..hardware.specs.installing import cupy_advice, needs_cuda_12
 from ..hardware.specs.records import DeviceInfo
 from ..hardware.specs.vendors import VENDORS, Vendor
 from ..machine.usage import usage
-from .backend import SOURCE_NAME, Compiled
+from .backend import BackendKernel
 from .planner import Launch
 
 __tracebackhide__ = is_explained
@@ -23,7 +24,7 @@ _INSUFFICIENT_DRIVER = 35  # cudaErrorInsufficientDriver
 
 
 class CupyBackend:
-    """The `Backend` for a GPU. `_install` is the advice that its errors give on getting CuPy."""
+    """The `KernelBackend` for a GPU. `_install` is its errors' advice on getting CuPy."""
 
     def __init__(self, device: DeviceInfo, vendor: Vendor) -> None:
         self._device = device
@@ -77,7 +78,7 @@ class CupyBackend:
                 raise MissingToolError(f"CuPy needs {program} to compile kernels; put it on PATH")
         return cupy
 
-    def compile(self, source: str, name: str) -> Compiled:
+    def compile(self, source: str, name: str) -> BackendKernel:
         cupy = self.check_tools()
         module = cupy.RawModule(
             code=f'#line 1 "{SOURCE_NAME}"\n{source}',

@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import Protocol
 
 from ..diagnostics import relocate
-from ..emulator.kernels import EmulatorBackend
 from ..exceptions import AllocationError, ArgumentTypeError, InputError, KernelError, is_explained
 from ..hardware.native.runtime import Runtime
 from ..hardware.specs.records import DeviceError
@@ -18,8 +17,9 @@ from ..hardware.specs.vendors import VENDORS
 from ..machine.machine import Machine
 from ..machine.usage import usage
 from . import planner
-from .backend import Backend, Compiled
+from .backend import BackendKernel, KernelBackend
 from .cupy_backend import CupyBackend
+from .emulator_backend import EmulatorBackend
 from .planner import CapPolicy, Extent, Launch
 from .selection import Selection, as_ranges
 
@@ -72,12 +72,12 @@ class Device:
         self.integrated = info.integrated
         self.emulated = info.emulated
         self._machine = machine
-        self._backend: Backend = (
+        self._backend: KernelBackend = (
             EmulatorBackend(info.wave_size)
             if info.emulated or info.vendor is None
             else CupyBackend(info, VENDORS[info.vendor])
         )
-        self._compiled: dict[tuple[str, str], Compiled] = {}
+        self._compiled: dict[tuple[str, str], BackendKernel] = {}
         self._compiling: dict[tuple[str, str], threading.Lock] = {}
         self._recordings: list[tuple[list[Launch], int | None]] = []
         self._only: Selection | None = None
@@ -123,8 +123,9 @@ class Device:
             compiled(launch, args, _count("shared_mem", shared_mem, least=0), self._only)
             for launches, _ in self._recordings:
                 launches.append(launch)
-            for observe in emulated_launch_observers if self.emulated else ():
-                observe(name)
+            if self.emulated:
+                for observe in emulated_launch_observers:
+                    observe(name)
 
         return call
 

@@ -1,7 +1,7 @@
 """Keep a run going after its process has faulted, crashed or hung.
 
 A run is a series of pytest sessions, each in its own process. Each session records what it has done
-in a *journal*. When one cannot go on, a *supervisor* starts a *child* and gives it the journal. The
+in a *history*. When one cannot go on, a *supervisor* starts a *child* and gives it the history. The
 child collects again, replays the earlier reports, and runs the remaining tests. So the last session
 sees the whole run, and it alone prints the summary and decides the exit status.
 
@@ -10,9 +10,9 @@ start, and loads no conftest.py. Without them it runs the first session itself, 
 supervisor only if that session has to hand over, as it does after a GPU fault.
 
 In the supervisor:                              In a session:
-    start.py       when to supervise                recording.py   write the journal; hand over
+    start.py       when to supervise                recording.py   write the history; hand over
     supervisor.py  start children until one ends    resuming.py    replay it; report a dead test
     process.py     one child process                matching.py    find the tests again
     workers.py     pass xdist's messages on         child.py       the link to the supervisor
-journal.py has the events that they exchange. preloading.py gets the next child ready ahead of time.
+history.py has the events that they exchange. preloading.py gets the next child ready ahead of time.
 """

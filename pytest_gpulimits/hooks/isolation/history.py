@@ -1,4 +1,4 @@
-"""The events that a session reports, and the journal that they add up to."""
+"""The events that a session reports, and the history that they add up to."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -124,17 +124,18 @@ class Attempt:
     def again(self, rerun: Rerun | None, advice: list[str]) -> "Attempt":
         """Return the next attempt. This one's reports are dropped."""
         is_rerun = self.phase is not None or rerun is not None
+        reruns = self.reruns + 1 if is_rerun else self.reruns
         return Attempt(
             self.position,
-            is_gpu_test=True if rerun or advice else self.is_gpu_test,
+            is_gpu_test=self.is_gpu_test or bool(rerun or advice),
             rerun=rerun or self.rerun,
-            reruns=self.reruns + is_rerun,
+            reruns=reruns,
             advice=advice,
         )
 
 
 @dataclass
-class Journal:
+class RunHistory:
     """What the sessions of a run have done so far.
 
     keys: the tests that the first session collected, in order. None until it has.

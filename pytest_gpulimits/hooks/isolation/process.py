@@ -18,8 +18,8 @@ import psutil
 
 from ...hardware.native.children import adopting_orphans
 from .. import compat
-from .child import Captures, Launch, Ready, Wake, interrupt_signal
-from .start import Origin
+from .link import Captures, Ready, SessionPlan, Wake, interrupt_signal
+from .origin import Origin
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -32,7 +32,7 @@ _PYTESTS_FRAME = r'  File "(<string>|.*/(_pytest|pluggy|xdist|pytest_gpulimits/h
 class ChildProcess(ExitStack):
     """A child with this process's stdin, stdout and stderr. Closing it kills the child.
 
-    It is a spare until `launch`, and does only the imports that it is sent.
+    It is a spare until `run_session`, and does only the imports that it is sent.
 
     _others: the processes that are not this child's, and so are left alone.
     _captures: the files in which the child's pytest captures a test's output.
@@ -42,7 +42,7 @@ class ChildProcess(ExitStack):
     def __init__(self, origin: Origin) -> None:
         super().__init__()
         self._others: set[psutil.Process] = set()
-        self._launch: Launch | None = None
+        self._plan: SessionPlan | None = None
         self._captures: list[int] = []
         self._stack = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._outputs = {
@@ -71,9 +71,9 @@ class ChildProcess(ExitStack):
         self.callback(self._process.wait)
         self.callback(self._process.kill)
 
-    def launch(self, launch: Launch) -> None:
+    def run_session(self, plan: SessionPlan) -> None:
         """Have it run a session. From now on, new descendants of this process count as its own."""
-        self._launch = launch._replace(stack_file=self._stack.fileno())
+        self._plan = plan._replace(stack_file=self._stack.fileno())
         everyone = psutil.Process().children(recursive=True)
         self._others = {process for process in everyone if process.pid != self._process.pid}
         self.enter_context(adopting_orphans())
@@ -102,8 +102,8 @@ class ChildProcess(ExitStack):
         try:
             if self._connection.poll(0 if ended else _POLL_SECONDS):
                 message = self._connection.recv()
-                if isinstance(message, Ready):  # Sooner, a long journal could block this process.
-                    self.send(self._launch)
+                if isinstance(message, Ready):  # Sooner, a long history could block this process.
+                    self.send(self._plan)
                 if isinstance(message, Captures) and sys.platform != "win32":
                     self._captures = [
                         reduction.recv_handle(self._connection) for _ in range(message.number)

@@ -1,6 +1,6 @@
 """Record what a session does, and end it early when its tests must go on in a new process.
 
-journal.py is imported where it is used, so that a run with no GPU test never loads it.
+history.py is imported where it is used, so that a run with no GPU test never loads it.
 """
 
 import sys
@@ -17,8 +17,8 @@ from ..state import Role, RunState
 
 if TYPE_CHECKING:
     from ..runtest.running import GpuTest
-    from .child import Link
-    from .history import Attempt, Journal, Key
+    from .history import Attempt, Key, RunHistory
+    from .link import Link
 
 _ENDED = object()  # Recorded once a test has been reported in full.
 
@@ -39,30 +39,30 @@ def obstacle(role: Role) -> str | None:
 
 
 class Recorder:
-    """The plugin that writes the journal, in every process that runs tests.
+    """The plugin that writes the history, in every process that runs tests.
 
     A child sends each event to its supervisor at once, as it may die at any time. Any other session
     keeps its items, reports and warnings as they are, and makes events of them only to hand over.
 
     attempt: what earlier sessions did of the running test, if they began it.
-    handed_over: the journal for the next session, once this one has stopped. Unused in a child.
+    handed_over: the history for the next session, once this one has stopped. Unused in a child.
     _kept: the events so far, if there is no supervisor to send them to.
     _saved: the names and values of the plugin state that has been recorded.
     _keys: the collection, read before the first GPU test can change or spoil its parameters.
-    _is_fresh: this is a new process that has run no test, so another would be no better.
-    _stays: the GPU was unusable in this new process from the start.
+    _is_fresh: this is a new process that has run no test yet.
+    _stays: the GPU was unusable before its first test, so handing over again would not help.
     _asked: the hand-over that the running test has asked for.
     """
 
     def __init__(self, run: RunState, link: "Link | None") -> None:
         self._run, self._link = run, link
         self.attempt: Attempt | None = None
-        self.handed_over: Journal | None = None
+        self.handed_over: RunHistory | None = None
         self._kept: list[object] = []
-        self._saved = dict(link.journal.saved) if link else {}
+        self._saved = dict(link.history.saved) if link else {}
         self._keys: list[Key] | None = None
         self._positions: dict[int, int] = {}
-        self._is_fresh = bool(link and link.journal.keys)
+        self._is_fresh = bool(link and link.history.keys)
         self._stays = self._advised = self._in_test = False
         self._asked: HandOver | None = None
 
@@ -102,7 +102,7 @@ class Recorder:
             raise self._asked
 
     def raise_if_asked(self) -> None:
-        """pytest, unittest or the test itself may have caught the HandOver."""
+        """Raise the HandOver again, in case pytest, unittest or the test itself has caught it."""
         if self._asked:
             raise self._asked
 
@@ -136,7 +136,7 @@ class Recorder:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._record(item)
         if self._link:
-            begun = self._link.journal.current
+            begun = self._link.history.current
             self.attempt = begun if begun and begun.position == self._position(item) else None
         if self._run.fault and not (self._stays or obstacle(self._run.role)):
             raise HandOver(None, [])
@@ -145,7 +145,8 @@ class Recorder:
         self.raise_if_asked()
         self._in_test = False
         if self._link:
-            self._is_fresh &= bool(self.attempt and self.attempt.death)
+            if not (self.attempt and self.attempt.death):  # Reporting a death runs no test.
+                self._is_fresh = False
             compat.flush_plugins(item.config)
             self._save_plugins()
         self._record(_ENDED)
@@ -167,25 +168,25 @@ class Recorder:
             self._kept.append(happening)
 
     def _as_event(self, happening: object) -> object:
-        from . import history as journal
+        from . import history
 
         config = self._run.config
         if isinstance(happening, pytest.Item):
-            return journal.Began(self._position(happening))
+            return history.Began(self._position(happening))
         if isinstance(happening, pytest.TestReport):
             data = config.hook.pytest_report_to_serializable(config=config, report=happening)
-            return journal.Reported(compat.plain_data(data))
+            return history.Reported(compat.plain_data(data))
         if isinstance(happening, warnings.WarningMessage):
             category = happening.category.__module__, happening.category.__name__
             text = str(happening.message)
-            return journal.Warned(text, category, happening.filename, happening.lineno)
-        return journal.Ended() if happening is _ENDED else happening
+            return history.Warned(text, category, happening.filename, happening.lineno)
+        return history.Ended() if happening is _ENDED else happening
 
     def _read_keys(self, session: pytest.Session) -> list["Key"]:
         if self._keys is None:
             from .matching import key_of
 
-            known = self._link and self._link.journal.keys
+            known = self._link and self._link.history.keys
             self._keys = known or list(map(key_of, session.items))
         return self._keys
 
@@ -206,7 +207,7 @@ class Recorder:
 
     def _hand_over(self, session: pytest.Session, hand_over: HandOver) -> None:
         """End the fixtures, and have this session finish without a trace of its partial results."""
-        from .history import HandedOver, Journal, Problem
+        from .history import HandedOver, Problem, RunHistory
 
         self._in_test = False
         ending = pytest.CallInfo.from_call(
@@ -218,7 +219,7 @@ class Recorder:
             error = ending.excinfo.getrepr(style="short")
             self._record(Problem(f"a fixture of an earlier test failed to end:\n{error}"))
         if self._link is None:
-            self.handed_over = Journal(self._read_keys(session))
+            self.handed_over = RunHistory(self._read_keys(session))
             for happening in self._kept:
                 self.handed_over.add(self._as_event(happening), time.time())
         session.shouldstop = "the run goes on in a new process"

@@ -11,7 +11,7 @@ import pytest
 from ...exceptions import GpuLimitsWarning
 from .. import compat, outcomes
 from ..state import RunState
-from .history import Attempt, Died, Journal, Phase, Reported, Warned
+from .history import Attempt, Died, Phase, Reported, RunHistory, Warned
 from .matching import match
 from .recording import Recorder
 
@@ -22,30 +22,30 @@ class Resumer:
     The terminal is muted until the replay is over, as the user has seen all that already. An xdist
     worker replays nothing: its controller has the earlier reports.
 
-    _problems: the journal's, until they are reported.
+    _problems: the history's, until they are reported.
     """
 
-    def __init__(self, run: RunState, journal: Journal, recorder: Recorder) -> None:
-        self._run, self._journal, self._recorder = run, journal, recorder
-        self._problems = list(journal.problems)
-        run.restore(journal.saved)
+    def __init__(self, run: RunState, history: RunHistory, recorder: Recorder) -> None:
+        self._run, self._history, self._recorder = run, history, recorder
+        self._problems = list(history.problems)
+        run.restore(history.saved)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
         self._unmute = compat.mute_terminal(session.config)
         yield
-        compat.restore_plugins(session.config, self._journal.saved)
+        compat.restore_plugins(session.config, self._history.saved)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool | None:
-        if not (self._journal.cannot_run or self._journal.interrupted):
+        if not (self._history.cannot_run or self._history.interrupted):
             return None
         self.pytest_collection_finish(session)
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        session.items[:], extra = match(session, self._journal.keys or [], self._journal.cannot_run)
+        session.items[:], extra = match(session, self._history.keys or [], self._history.cannot_run)
         if extra:
             message = (
                 f"the run went on in a new process, whose collection differs: it also has "
@@ -55,18 +55,18 @@ class Resumer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        journal, items = self._journal, session.items
+        history, items = self._history, session.items
         session.testscollected = len(items)
-        for attempt in journal.finished:
+        for attempt in history.finished:
             self._replay(items[attempt.position], attempt, is_finished=True)
-        if journal.current:
-            self._replay(items[journal.current.position], journal.current, is_finished=False)
+        if history.current:
+            self._replay(items[history.current.position], history.current, is_finished=False)
         self._unmute()
         if self._run.role.worker:
             return None
-        done = {attempt.position for attempt in journal.finished}
+        done = {attempt.position for attempt in history.finished}
         rest = [item for position, item in enumerate(items) if position not in done]
-        if journal.interrupted:
+        if history.interrupted:
             raise KeyboardInterrupt
         if not rest:
             self._report_problems(items[-1])
@@ -92,10 +92,10 @@ class Resumer:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         self._unmute()  # If collection failed.
         items = session.items
-        earlier = [*self._journal.finished, *filter(None, [self._journal.current])]
+        earlier = [*self._history.finished, *filter(None, [self._history.current])]
         compat.before_resumed_finish(
             session.config,
-            self._journal.saved,
+            self._history.saved,
             [items[a.position] for a in earlier if a.position < len(items)],
         )
         return (yield)

@@ -1,68 +1,26 @@
 """Decide whether this process supervises, and become the supervisor when a session hands over."""
 
-import os
 import sys
-import time
 from collections.abc import Generator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from .. import compat, options
 from ..state import RunState, find_role, run_key
+from .origin import origin_of
 from .recording import Recorder, obstacle
 
-if TYPE_CHECKING:
-    from .child import Link
-
-# child.py leaves its link here. The first pytest run of the process takes it, and no nested one.
-pending_links: list["Link"] = []
-
-
-@dataclass(eq=False, repr=False)
-class Origin:
-    """The process as it was before any conftest.py ran, as a child runs those again.
-
-    link: to the supervisor, if this process is a child.
-    program: what pytest calls itself in a usage message.
-    timeout: --gpu-timeout, or 0, if this process supervises from the start. Otherwise None.
-    start_seconds: how long its own session took to collect, if it has one.
-    """
-
-    directory: Path
-    link: "Link | None"
-    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
-    path: list[str] = field(default_factory=lambda: list(sys.path))
-    argv: list[str] = field(default_factory=lambda: list(sys.argv))
-    began: float = field(default_factory=time.monotonic)
-    program: str | None = None
-    timeout: float | None = None
-    start_seconds: float | None = None
-
-    def pytest_collection_finish(self) -> None:
-        self.start_seconds = time.monotonic() - self.began
-
-
-_origin_key = pytest.StashKey[Origin]()
 _recorder_key = pytest.StashKey[Recorder]()
-
-
-def _origin(config: pytest.Config) -> Origin:
-    if _origin_key not in config.stash:
-        link = pending_links.pop() if pending_links else None
-        config.stash[_origin_key] = Origin(config.invocation_params.dir, link)
-    return config.stash[_origin_key]
 
 
 def around_conftests(
     config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     """If the run is to be isolated, have this process load nothing of the project."""
-    origin, given = _origin(config), config.known_args_namespace
+    origin, given = origin_of(config), config.known_args_namespace
     origin.program = parser.prog = (origin.link and origin.link.program) or parser.prog
-    if origin.link and origin.link.journal.keys is not None:
+    if origin.link and origin.link.history.keys is not None:
         compat.keep_earlier_coverage(given)
     stays = any(getattr(given, name, None) for name in ("help", "version", "collectonly", "usepdb"))
     if origin.link or stays or obstacle(find_role(config)):
@@ -79,13 +37,13 @@ def around_conftests(
 
 def supervise_from_start(config: pytest.Config) -> int | None:
     """Run everything in children and return the exit status, if `around_conftests` chose so."""
-    origin = _origin(config)
+    origin = origin_of(config)
     if origin.timeout is None:
         return None
-    from .history import Journal
+    from .history import RunHistory
     from .supervisor import Supervisor
 
-    return Supervisor(config, origin, origin.timeout, Journal()).run()
+    return Supervisor(config, origin, origin.timeout, RunHistory()).run()
 
 
 def around_session(config: pytest.Config) -> Generator[None, object, object]:
@@ -93,9 +51,9 @@ def around_session(config: pytest.Config) -> Generator[None, object, object]:
 
     By then every plugin is unconfigured, so the locks and ports of a conftest.py are free again.
     """
-    origin = _origin(config)
-    if origin.link and origin.link.journal.keys is not None:
-        compat.set_resumed_options(config, origin.link.journal.saved)
+    origin = origin_of(config)
+    if origin.link and origin.link.history.keys is not None:
+        compat.set_resumed_options(config, origin.link.history.saved)
     status = yield
     run, recorder = config.stash.get(run_key, None), config.stash.get(_recorder_key, None)
     if run and recorder and recorder.handed_over:
@@ -121,12 +79,12 @@ def _owns_process(run: RunState) -> bool:
 
 def register(run: RunState) -> Recorder:
     """Register the plugins that record this session, and those of a child."""
-    config, origin = run.config, _origin(run.config)
+    config, origin = run.config, origin_of(run.config)
     recorder = config.stash[_recorder_key] = Recorder(run, origin.link)
     config.pluginmanager.register(origin.link or origin, "gpulimits-origin")
-    if origin.link and origin.link.journal.keys is not None:
+    if origin.link and origin.link.history.keys is not None:
         from .resuming import Resumer
 
-        resumer = Resumer(run, origin.link.journal, recorder)
+        resumer = Resumer(run, origin.link.history, recorder)
         config.pluginmanager.register(resumer, "gpulimits-resumer")
     return recorder

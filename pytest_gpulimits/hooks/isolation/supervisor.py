@@ -12,11 +12,11 @@ from types import ModuleType
 
 import pytest
 
-from .child import Launch, NextTest, ToController
-from .history import Began, Clock, Died, Ended, Finishing, HandedOver, Journal, Reported, Started
+from .history import Began, Clock, Died, Ended, Finishing, HandedOver, Reported, RunHistory, Started
+from .link import NextTest, SessionPlan, ToController
+from .origin import Origin
 from .preloading import Import
 from .process import ChildProcess
-from .start import Origin
 from .workers import WorkerChannel
 
 # Collecting a large suite takes minutes, and the first child has nothing to be compared with.
@@ -46,13 +46,13 @@ class Supervisor:
     """
 
     def __init__(
-        self, config: pytest.Config, origin: Origin, timeout: float, journal: Journal
+        self, config: pytest.Config, origin: Origin, timeout: float, history: RunHistory
     ) -> None:
         self._config, self._origin, self._timeout = config, origin, timeout
-        self._journal = journal
+        self._history = history
         self._start_seconds = origin.start_seconds
         self._signals: list[float] = []
-        self._worker = WorkerChannel.of(config, resumed=journal.keys is not None)
+        self._worker = WorkerChannel.of(config, resumed=history.keys is not None)
         self._deadline, self._overdue, self._state = math.inf, "", "starting"
         self._imports: list[Import] = []
         self._spare: ChildProcess | None = None
@@ -79,12 +79,12 @@ class Supervisor:
 
     def _run_child(self) -> tuple[int, bool]:
         """Return its exit status, and whether the run is over."""
-        journal, worker, origin = self._journal, self._worker, self._origin
+        history, worker, origin = self._history, self._worker, self._origin
         args = list(map(str, self._config.invocation_params.args))
         start = worker.restart(origin.path) if worker else None
-        launch = Launch(origin.argv, origin.program, args, self._plugin_names, start, journal)
+        plan = SessionPlan(origin.argv, origin.program, args, self._plugin_names, start, history)
         with self._next_child() as child:
-            child.launch(launch)
+            child.run_session(plan)
             cause = self._watch(child)
             code, state = child.status, self._state
             status = 1 if cause or code is None else code if code >= 0 else 128 - code
@@ -100,21 +100,21 @@ class Supervisor:
             died = Died(cause, child.stack(), child.captured(), timed_out)
         if state == "handed over":
             return 1, self._stop_if_interrupted()
-        if len(self._signals) > 1 or (self._signals and journal.keys is None):
+        if len(self._signals) > 1 or (self._signals and history.keys is None):
             return pytest.ExitCode.INTERRUPTED, True
-        if journal.keys is None and code is not None and code >= 0:
+        if history.keys is None and code is not None and code >= 0:
             return code, True  # A usage error, or a conftest.py that exits.
-        if journal.keys is None or journal.cannot_run or journal.interrupted:
-            _complain(f"{cause}, and the run cannot go on", died.stack, *_failures(journal))
-            return status if journal.keys is None else pytest.ExitCode.INTERNAL_ERROR, True
+        if history.keys is None or history.cannot_run or history.interrupted:
+            _complain(f"{cause}, and the run cannot go on", died.stack, *_failures(history))
+            return status if history.keys is None else pytest.ExitCode.INTERNAL_ERROR, True
         if self._signals:
             return pytest.ExitCode.INTERRUPTED, self._stop_if_interrupted()
-        if state == "running" and not (journal.current and journal.current.death):
-            journal.add(died, time.time())
+        if state == "running" and not (history.current and history.current.death):
+            history.add(died, time.time())
         else:
-            journal.cannot_run = f"{cause} as a new process started\n\n{died.stack}".strip()
+            history.cannot_run = f"{cause} as a new process started\n\n{died.stack}".strip()
         # A test that asked to be run again after such a death may yet pass.
-        return int(not (journal.current and journal.current.rerun)), False
+        return int(not (history.current and history.current.rerun)), False
 
     def _next_child(self) -> ChildProcess:
         if self._spare and self._spare.status is not None:  # As by a signal to the process group.
@@ -128,7 +128,7 @@ class Supervisor:
         self._spare = None
 
     def _keep_a_spare(self, running: ChildProcess) -> None:
-        current = self._journal.current
+        current = self._history.current
         if self._imports and current and current.is_gpu_test and not self._spare:
             self._spare = ChildProcess(self._origin)
             running.leave_alone(self._spare)
@@ -137,8 +137,8 @@ class Supervisor:
 
     def _stop_if_interrupted(self) -> bool:
         """True if no more children are to start. One more writes an interrupted run's reports."""
-        self._journal.interrupted = bool(self._signals)
-        return self._journal.interrupted and self._worker is not None
+        self._history.interrupted = bool(self._signals)
+        return self._history.interrupted and self._worker is not None
 
     def _watch(self, child: ChildProcess) -> str | None:
         """Follow the child until it ends. If it has to be killed, return why."""
@@ -170,7 +170,7 @@ class Supervisor:
         return None
 
     def _handle(self, child: ChildProcess, event: object) -> None:
-        self._journal.add(event, time.time())
+        self._history.add(event, time.time())
         self._keep_a_spare(child)
         match event:
             case Import():
@@ -234,12 +234,12 @@ def _describe(status: int) -> str:
     return f"exit status {status}"
 
 
-def _failures(journal: Journal) -> Iterator[str]:
+def _failures(history: RunHistory) -> Iterator[str]:
     """Yield a line for each test that has failed, for a run whose summary cannot be printed."""
-    for attempt in (*journal.finished, *filter(None, [journal.current])):
+    for attempt in (*history.finished, *filter(None, [history.current])):
         reports = [event.data for event in attempt.logged if isinstance(event, Reported)]
-        if journal.keys and (attempt.death or any(r["outcome"] == "failed" for r in reports)):
-            yield f"FAILED {journal.keys[attempt.position].nodeid}"
+        if history.keys and (attempt.death or any(r["outcome"] == "failed" for r in reports)):
+            yield f"FAILED {history.keys[attempt.position].nodeid}"
 
 
 def _complain(message: str, *details: str) -> None:

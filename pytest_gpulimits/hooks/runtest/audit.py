@@ -33,12 +33,15 @@ class Audit:
         self.findings[Finding(demangle(symbol), launch, origin(self.thread))] = None
 
 
+_audit_key = pytest.StashKey[Audit]()
+
+
 def start(run: RunState, test: GpuTest, *, late: bool) -> None:
     """Watch the launches of every library. `late` means that the test has begun already."""
     if not run.settings.audit:
         return
-    device, is_first = run.machine.device, run.audit is None
-    audit = run.audit = run.audit or Audit(threading.get_ident())
+    device, is_first = run.machine.device, _audit_key not in run.config.stash
+    audit = run.config.stash.setdefault(_audit_key, Audit(threading.get_ident()))
     if device.emulated:
         if is_first:
             test.advice.append(
@@ -62,7 +65,7 @@ def start(run: RunState, test: GpuTest, *, late: bool) -> None:
 
 def raise_findings(run: RunState, test: GpuTest, call: pytest.CallInfo[None]) -> Exception | None:
     """Return the phase's illegal launches as an error, and make it the phase's if that has none."""
-    audit = run.audit
+    audit = run.config.stash.get(_audit_key, None)
     if not (audit and audit.watch and audit.watching):
         return None
     if call.when == "teardown":

@@ -58,7 +58,7 @@ def check(run: RunState, test: GpuTest) -> DeviceError | None:
 
 
 def _advise_of_lost_memory(run: RunState, test: GpuTest) -> None:
-    """Without isolation this process lives on as the supervisor, with what it cannot free."""
+    """Warn of memory that cannot be freed: without isolation, this process stays to supervise."""
     pools, settings = run.machine.pools, run.settings
     lost = pools.total() - pools.unshrinkable()
     if lost > IDLE_BYTES and not (settings.isolate or settings.timeout or can_reset()):
@@ -76,8 +76,10 @@ def blame(
         compat.forbid_rerun(test.item, report.when)
         if not (call.excinfo and getattr(call.excinfo.value, "explains_fault", False)):
             message = f"the GPU faulted during this test's {report.when}: {fault}"
-            details = [outcomes.rerun_advice(test.item), *([report.longreprtext] * report.failed)]
-            outcomes.make_failed(report, "\n\n".join([message, *details]))
+            parts = [message, outcomes.rerun_advice(test.item)]
+            if report.failed:
+                parts.append(report.longreprtext)
+            outcomes.make_failed(report, "\n\n".join(parts))
     elif test.fault and call.when == "teardown" and report.failed:
         # Every GPU call fails after a fault. The test has been failed for that already.
         report.outcome, report.longrepr = "passed", None

@@ -27,7 +27,7 @@ def leftover_processes() -> Iterator[str]:
 
 
 def _test_of(process: psutil.Process) -> str | None:
-    """Go by the environment that the process started with, which later changes do not alter."""
+    """Return the id of the test that started the process, from its initial environment."""
     with suppress(psutil.Error):
         return process.environ().get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
     return None

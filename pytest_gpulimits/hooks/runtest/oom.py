@@ -13,14 +13,15 @@ _ASKED = r"(?:allocating|allocate|request for|refused) ([\d,]+\.?\d* ?(?:[KMGT]i
 def describe_out_of_memory(
     error: BaseException, vram: MemoryRequest | None, device: DeviceInfo
 ) -> str:
-    claim = vram.nbytes or 0 if vram else 0
-    claimed = (
-        format_size(claim, round_up=True) if claim else "all" if vram and vram.whole else "nothing"
-    )
+    if vram and vram.nbytes:
+        claimed = format_size(vram.nbytes, round_up=True)
+    else:
+        claimed = "all" if vram and vram.whole else "nothing"
     match = re.search(_ASKED, str(error))
     asked = parse_size(match[1].replace(",", "")) if match else None
     if asked is None:
-        failure = f"met {str(error).strip().partition(chr(10))[0] or type(error).__name__}"
+        first_line = str(error).strip().partition("\n")[0]
+        failure = f"met {first_line or type(error).__name__}"
     else:
         failure = f"was refused an allocation of {format_size(asked, round_up=True)}"
     message = f"ran out of memory on {device.label}: the test claimed {claimed}, and {failure}"

@@ -1,4 +1,4 @@
-"""Apply the decision of decide.py to a test: add its xfail marks, and skip or fail it at set-up."""
+"""Act on skipping/decide.py's decision: add a test's xfail marks, and skip or fail it at set-up."""
 
 import pytest
 
@@ -35,7 +35,7 @@ def enforce(test: GpuTest) -> None:
     """Warn of doubtful hardware rules, then raise if the test must not run."""
     __tracebackhide__ = True
     test.advice += doubts(test.requirements, test.item.config.stash[run_key].machine)
-    outcomes.show_advice(test)
+    outcomes.show_advice(test.item, test.advice)
     if test.decision.error:
         raise outcomes.CannotRun(test.decision.error)
     if test.skip:
