@@ -4,7 +4,8 @@ import inspect
 import linecache
 import re
 
-from .backend import SOURCE_NAME
+# The name under which compilers see the caller's source.
+SOURCE_NAME = "kernel.cu"
 
 
 def relocate(message: str, source: str) -> str:

@@ -1,14 +1,14 @@
-"""Apply the decision of decide.py to a test: add its xfail marks, and skip or fail it at set-up."""
+"""Act on skipping/decide.py's decision: add a test's xfail marks, and skip or fail it at set-up."""
 
 import pytest
 
 from ...exceptions import InputError
 from .. import compat, outcomes
-from ..runtest.running import Decision, GpuTest
+from ..skipping import marks
+from ..skipping.decide import Skip, doubts, expected_failures, find_skip
+from ..skipping.requirements import Requirements, read_requirements
 from ..state import RunState, run_key
-from . import marks
-from .decide import Skip, doubts, expected_failures, find_skip
-from .requirements import Requirements, read_requirements
+from .running import Decision, GpuTest
 
 
 def decide(run: RunState, item: pytest.Item, *, uses_device: bool) -> Decision:
@@ -35,7 +35,7 @@ def enforce(test: GpuTest) -> None:
     """Warn of doubtful hardware rules, then raise if the test must not run."""
     __tracebackhide__ = True
     test.advice += doubts(test.requirements, test.item.config.stash[run_key].machine)
-    outcomes.show_advice(test)
+    outcomes.show_advice(test.item, test.advice)
     if test.decision.error:
         raise outcomes.CannotRun(test.decision.error)
     if test.skip:
