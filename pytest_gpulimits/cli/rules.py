@@ -9,11 +9,11 @@ from ..exceptions import InputError
 from ..hardware.specs.sizes import parse_size
 from ..report.escaping import counted, visible
 from ..report.files import read_record
-from ..report.peaks import gather_peaks
-from ..report.rule_writing import NEW_FILE, apply_plan
-from ..report.sizing import plan
 from ..report.writing import write_whole
 from ..rulefile.document import read_text, rule_tables
+from ..rulefile.editing import NEW_FILE, apply_plan
+from ..rulefile.vram.peaks import gather_peaks
+from ..rulefile.vram.sizing import plan
 
 _MAX_NAMED = 5
 

@@ -1,1 +1,1 @@
-"""The parts of a rule file that need no pytest: its text, its version and its patterns."""
+"""The parts of a rule file that need no pytest: reading it, matching ids, and updating it."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..rulefile.match import Matcher, Pattern
+from ..match import Matcher, Pattern
 from .peaks import LARGE, Peak
 
 _MAX_PARAMETERS = 16  # A case has a pattern for each pair of them, so more would be slow.

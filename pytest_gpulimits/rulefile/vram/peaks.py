@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..hardware.specs.sizes import GIB
-from .record import RunRecord
-from .results import PASSES
+from ...hardware.specs.sizes import GIB
+from ...report.record import RunRecord
+from ...report.results import PASSES
 
 # Above this, claims are spaced closely, so that few tests are skipped on a card that they fit.
 LARGE = 8 * GIB

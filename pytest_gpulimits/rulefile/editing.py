@@ -9,9 +9,9 @@ from tomlkit.items import AoT, Item, Table
 
 from ..exceptions import InputError
 from ..hardware.specs.sizes import format_size, parse_size
-from ..rulefile.document import VERSION
-from .grouping import Entry
-from .sizing import MEASURED, Plan, is_measured, sets_vram
+from .document import VERSION
+from .vram.grouping import Entry
+from .vram.sizing import MEASURED, Plan, is_measured, sets_vram
 
 NEW_FILE = f"""\
 # `gpulimits rules RECORD... --update FILE` keeps the rules whose reason is "{MEASURED}"

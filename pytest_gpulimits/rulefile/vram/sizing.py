@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..exceptions import InputError
-from ..hardware.specs.sizes import GIB, parse_size
-from ..rulefile.match import Matcher, Pattern, read_patterns
+from ...exceptions import InputError
+from ...hardware.specs.sizes import GIB, parse_size
+from ..match import Matcher, Pattern, read_patterns
 from .grouping import Entry, group
 from .peaks import Peak
 

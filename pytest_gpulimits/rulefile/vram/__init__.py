@@ -1,0 +1,1 @@
+"""Decide the vram rules that suit the peaks in run records. Nothing here sees a file's text."""
