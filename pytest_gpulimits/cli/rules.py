@@ -10,11 +10,18 @@ from ..hardware.specs.sizes import parse_size
 from ..report.escaping import counted, visible
 from ..report.files import read_record
 from ..report.writing import write_whole
-from ..rulefile.document import read_text, rule_tables
-from ..rulefile.editing import NEW_FILE, apply_plan
+from ..rulefile.document import VERSION, read_file, rule_tables
+from ..rulefile.editing import edit
+from ..rulefile.vram.claims import MEASURED, Claims
 from ..rulefile.vram.peaks import gather_peaks
+from ..rulefile.vram.placing import place
 from ..rulefile.vram.sizing import plan
 
+_NEW_FILE = f"""\
+# `gpulimits rules RECORD... --update FILE` keeps the rules whose reason is "{MEASURED}"
+# up to date. It leaves every other rule, and all comments, as they are.
+version = {VERSION}
+"""
 _MAX_NAMED = 5
 
 
@@ -56,25 +63,28 @@ def run(options: argparse.Namespace) -> int:
             "run `pytest --gpu-all-tests --gpu-report=FILE` where there is a GPU"
         )
     path = options.update
-    old = read_text(path, str(path)) if path and path.exists() else ""
-    text = old if old.strip() else NEW_FILE
-    tables = rule_tables(text, str(path))
+    name = str(path or "the rule file")
+    old, encoding = read_file(path, name) if path and path.exists() else ("", "utf-8")
+    text = old if old.strip() else _NEW_FILE
+    tables = rule_tables(text, name)
     try:
-        changes = plan(tables, id2peak, smallest)
-        text = apply_plan(text, changes)
+        claims = Claims(tables)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
+    changes = plan(claims, id2peak, smallest)
+    text = edit(text, place(tables, claims, changes), name)
     if not path:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the console's encoding.
     elif text == old:
-        print(f"{visible(str(path))} is up to date")
+        print(f"{visible(name)} is up to date")
     else:
-        rules = counted(len(rule_tables(text, str(path))), "rule")
-        write_whole(path, text)
-        print(f"wrote {visible(str(path))}, with {rules}")
+        rules = counted(len(rule_tables(text, name)), "rule")
+        write_whole(path, text, encoding)
+        print(f"wrote {visible(name)}, with {rules}")
     _note(changes.raised, "used more than your own rule claims, so a later rule now raises it")
     _note(changes.generous, "used under half of what your own rule claims, which was kept")
+    _note(changes.unconfirmed, "kept a larger size, which only a pass that uses a GPU can lower")
     tests = [test for each in runs for test in each.tests]
     over = [t.id for t in tests if t.need_from == "marker" and (t.peak or 0) > (t.need or 2**128)]
     _note(over, "used more than the vram marker claims, and no rule beats a marker")

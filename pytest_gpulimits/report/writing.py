@@ -1,18 +1,20 @@
 """Write a file atomically."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from ..exceptions import InputError
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str, encoding: str = "utf-8") -> None:
     """Write `text` to `path`, creating its parent directories, or raise InputError.
 
-    If the write fails or is interrupted, the old file is left as it was.
+    If the write fails or is interrupted, the old file is left as it was. A file that is replaced
+    keeps its mode and, where this user may set them, its owner and group.
     """
-    data = text.encode()
+    data = text.encode(encoding)
     try:
         if (descriptor := descriptor_of(path)) is not None:
             with os.fdopen(descriptor, "wb", closefd=False) as stream:
@@ -46,9 +48,21 @@ def _replace(path: Path, data: bytes) -> None:
     temporary = path.with_name(f".gpulimits-{os.urandom(8).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
+            _copy_permissions(path, temporary)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if not old.exists():
+        return
+    if hasattr(os, "chown"):  # Windows lacks it.
+        status = old.stat()
+        with suppress(OSError):  # Any member may set the group, but only root the owner.
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)
+    shutil.copymode(old, new)

@@ -23,8 +23,8 @@ MAX_MIB = 32
 _MAX_DEPTH = 8
 
 
-def read_text(path: Path, name: str) -> str:
-    """Return the file's text, or raise InputError. `name` is what messages call the file."""
+def read_file(path: Path, name: str) -> tuple[str, str]:
+    """Return the file's text and encoding, or raise InputError. `name` is what messages call it."""
     limit = MAX_MIB * 2**20
     try:
         with path.open("rb") as file:
@@ -38,8 +38,9 @@ def read_text(path: Path, name: str) -> str:
             f"{name} is larger than {MAX_MIB} MiB, the limit for a rule file; "
             "check the path, or name many tests with one pattern"
         )
+    encoding = json.detect_encoding(raw)
     try:
-        return raw.decode(json.detect_encoding(raw))
+        return raw.decode(encoding), encoding
     except UnicodeError:
         raise InputError(f"{name} is not Unicode text; save it as UTF-8") from None
 

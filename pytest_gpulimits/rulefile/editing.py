@@ -1,134 +1,144 @@
-"""Apply sizing.py's plan to a rule file's text, keeping the user's rules, comments and layout."""
+"""Change, remove and add rules in a rule file's text, and lose nothing else that is in it.
 
-import re
-from collections import Counter, defaultdict
-from typing import Any, cast
-
-import tomlkit
-from tomlkit.items import AoT, Item, Table
-
-from ..exceptions import InputError
-from ..hardware.specs.sizes import format_size, parse_size
-from .document import VERSION
-from .vram.grouping import Entry
-from .vram.sizing import MEASURED, Plan, is_measured, sets_vram
-
-NEW_FILE = f"""\
-# `gpulimits rules RECORD... --update FILE` keeps the rules whose reason is "{MEASURED}"
-# up to date. It leaves every other rule, and all comments, as they are.
-version = {VERSION}
+What the rules should say is decided elsewhere. A rule that does not change keeps its exact text.
 """
 
-_KEYS = {False: "tests", True: "ids"}
-# Matches strings too, so that a "#" in one is not taken for a comment.
-_COMMENT = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|(#.*)""")
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Item
+
+from ..exceptions import InputError
+from .document import MAX_MIB, VERSION, rule_tables
+from .sections import Section, comments_in, joined, newline_of, split
+
+Rule = Mapping[str, Any]
 
 
-def apply_plan(text: str, changes: Plan) -> str:
-    """Return a rule file's text with the changes made. `text` must be a valid rule file."""
-    if not (changes.removals or changes.additions):
-        return text
-    document = tomlkit.parse(text.replace("\r\n", "\n").rstrip("\n") + "\n")
-    rules: Any = document.get("rule", tomlkit.aot())
-    if not isinstance(rules, AoT):
-        raise InputError("its rules are one inline list; start each rule with a line [[rule]]")
-    measured = [table for table in rules if is_measured(table)]
-    old_comments = [_comments(table) for table in measured]
+@dataclass(frozen=True)
+class Edits:
+    """The changes to a rule file.
 
-    for position, entry, exact in changes.removals:
-        _remove(rules[position], _KEYS[exact], entry)
-    claim2entries = defaultdict(list)
-    for addition in sorted(changes.additions, key=lambda each: (-each.claim, each.text)):
-        claim2entries[addition.claim].append(addition)
-    new_tables = _add_to_present_rules(rules, claim2entries)
-
-    for table, comments in zip(measured, old_comments, strict=True):
-        for comment in (comments - _comments(table)).elements():
-            table.add(tomlkit.comment(comment[1:].strip()))
-    _drop_empty_rules(document, rules)
-    if any(entry.exact for entry in changes.additions) and document["version"] != VERSION:
-        document["version"] = VERSION
-    parts = [tomlkit.dumps(document).rstrip("\n") + "\n"]
-    parts += [f"[[rule]]\n{table.as_string()}" for table in new_tables]
-    return "\n".join(parts).replace("\n", "\r\n" if "\r\n" in text else "\n")
-
-
-def _add_to_present_rules(rules: AoT, claim2entries: dict[int, list[Entry]]) -> list[Table]:
-    """Add entries to the measured rules that can take them, and return new rules for the rest.
-
-    Only a rule after the user's last vram rule can, as the later rule wins. One that has lost all
-    its entries takes a new size.
+    - `changed`: for a rule's position, all that it must now say, or None to remove it.
+    - `added`: the rules to add at the end.
     """
-    own = [n for n, table in enumerate(rules, 1) if sets_vram(table) and not is_measured(table)]
-    usable = [table for table in list(rules)[max(own, default=0) :] if is_measured(table)]
-    claim2table = {parse_size(str(table["vram"])): table for table in usable}
-    spare = [t for claim, t in claim2table.items() if _is_empty(t) and claim not in claim2entries]
-    new_tables = []
-    for claim, entries in claim2entries.items():
-        table = claim2table.get(claim)
-        if table is None:
-            if not spare:
-                new_tables.append(tomlkit.table())
-            table = spare.pop(0) if spare else new_tables[-1]
-            table["vram"] = _size_text(claim)
-            table.setdefault("reason", MEASURED)
-        for entry in entries:
-            _append(table, _KEYS[entry.exact], entry.text)
-    for table in rules:
-        for key in _KEYS.values():
-            if is_measured(table) and table.get(key) == [] and not _is_empty(table):
-                del table[key]
-    return new_tables
+
+    changed: Mapping[int, Rule | None] = field(default_factory=dict)
+    added: Sequence[Rule] = ()
 
 
-def _size_text(nbytes: int) -> str:
-    text = format_size(nbytes, round_up=True)
-    return text if parse_size(text) == nbytes else f"{nbytes} B"
+def edit(text: str, edits: Edits, name: str) -> str:
+    """Return a rule file's text with the edits made, or raise InputError.
+
+    `name` is what messages call the file.
+    """
+    if not (edits.changed or edits.added):
+        return text
+    rules, newline = rule_tables(text, name), newline_of(text)
+    head, sections = split(text if text.endswith("\n") else text + newline)
+    for position, rule in edits.changed.items():
+        section = sections[position]
+        if rule is None:
+            sections[position] = _without_rule(section)
+        else:
+            sections[position] = section._replace(
+                rule=_rewrite(section.rule, rules[position], rule)
+            )
+    if any(rule and "ids" in rule for rule in (*edits.changed.values(), *edits.added)):
+        head = _with_current_version(head)
+    edited = head + "".join(section.rule + section.after for section in sections)
+    for rule in edits.added:
+        edited = joined(edited, _rewrite(f"[[rule]]{newline}", {}, rule))
+    edited = edited.rstrip("\r\n") + newline
+
+    wanted = [edits.changed.get(position, rule) for position, rule in enumerate(rules)]
+    _check(text, edited, [rule for rule in (*wanted, *edits.added) if rule is not None], name)
+    return edited
 
 
-def _remove(table: Table, key: str, entry: str) -> None:
-    entries: Any = table[key]
-    if isinstance(entries, str):
-        table[key] = tomlkit.array().multiline(True)
-    while isinstance(entries, list) and entry in entries:
-        entries.remove(entry)
+def _check(old: str, new: str, wanted: list[Rule], name: str) -> None:
+    """Raise InputError unless the plugin reads `new` as the wanted rules, with every comment."""
+    if len(new.encode()) > MAX_MIB * 2**20:
+        raise InputError(
+            f"{name} would be larger than {MAX_MIB} MiB, the limit for a rule file; "
+            "give each part of the suite a file of its own"
+        )
+    if rule_tables(new, f"the update of {name}") != wanted or _lost_comments(old, new):
+        raise InputError(
+            f"{name} cannot be updated without loss, and was left as it is; "
+            "this is a bug in pytest-gpulimits, so please report it with that file"
+        )
 
 
-def _append(table: Table, key: str, entry: str) -> None:
-    entries: Any = table.get(key)
-    if not isinstance(entries, list):
-        only, entries = entries, tomlkit.array().multiline(True)
-        entries.extend([only] if only else [])
-        table[key] = entries
+def _lost_comments(old: str, new: str) -> list[str]:
+    return list((Counter(comments_in(old)) - Counter(comments_in(new))).elements())
+
+
+def _without_rule(section: Section) -> Section:
+    """Return the section with only its comments left."""
+    if comments := comments_in(section.rule):
+        newline = newline_of(section.rule)
+        return section._replace(rule="".join(comment + newline for comment in comments))
+    return Section("", section.after.lstrip("\r\n"))
+
+
+def _with_current_version(head: str) -> str:
+    """Raise the version, so that a release that lacks the newer keys asks for an upgrade."""
+    document = tomlkit.parse(head)
+    if document["version"] != VERSION:
+        document["version"] = VERSION
+    return tomlkit.dumps(document)
+
+
+def _rewrite(text: str, old: Rule, new: Rule) -> str:
+    """Return the text of one rule that says `old`, changed to say `new`.
+
+    The comments of values that are removed go to the rule's end.
+    """
+    document: Any = tomlkit.parse(text.replace("\r\n", "\n"))
+    table = document["rule"][0]
+    for key, value in new.items():
+        if value == old.get(key):
+            continue
+        if isinstance(value, list):
+            if not isinstance(old.get(key), list):
+                table[key] = tomlkit.array().multiline(True)
+            _update_list(table[key], value)
+        else:
+            table[key] = _item(value)
+    for key in old.keys() - new.keys():
+        del table[key]
+    rewritten = tomlkit.dumps(document).rstrip("\n") + "\n"
+    rewritten += "".join(f"{comment}\n" for comment in _lost_comments(text, rewritten))
+    return rewritten.replace("\n", newline_of(text))
+
+
+def _update_list(array: Any, values: list[Any]) -> None:
+    """Make a tomlkit array hold `values`. The items that stay keep their lines and comments."""
+    present, kept, surplus = array.unwrap(), 0, []
+    for index, value in enumerate(present):
+        if kept < len(values) and value == values[kept]:
+            kept += 1
+        else:
+            surplus.append(index)
+    for value in values[kept:]:
+        array.append(_item(value))
+    for index in reversed(surplus):
+        del array[index]
+
+
+def _item(value: Any) -> Item:
+    if not isinstance(value, str):
+        item: Item = tomlkit.item(value)
+        return item
     # tomlkit writes the escape character as \e, which TOML 1.0 lacks.
-    written = re.sub(r'["\\\x00-\x1f\x7f]', _escape, entry)
-    entries.append(tomlkit.value(f'"{written}"'))
+    written = re.sub(r'["\\\x00-\x1f\x7f]', _escape, value)
+    return tomlkit.value(f'"{written}"')
 
 
 def _escape(match: re.Match[str]) -> str:
     return f"\\{match[0]}" if match[0] in '"\\' else f"\\u{ord(match[0]):04x}"
-
-
-def _is_empty(table: Table) -> bool:
-    return not any(table.get(key) for key in _KEYS.values())
-
-
-def _comments(table: Table) -> Counter[str]:
-    return Counter(filter(None, _COMMENT.findall(table.as_string())))
-
-
-def _drop_empty_rules(document: tomlkit.TOMLDocument, rules: AoT) -> None:
-    """Remove the measured rules that name no test, and move their comments to what precedes them.
-
-    To tomlkit, the comments above a rule are the end of the rule before it.
-    """
-    for position in reversed(range(len(rules))):
-        table = rules[position]
-        if is_measured(table) and _is_empty(table):
-            comments = list(filter(None, [table.trivia.comment, *_comments(table).elements()]))
-            del rules[position]
-            for comment in comments:
-                if position:
-                    rules[position - 1].add(tomlkit.comment(comment[1:].strip()))
-                else:
-                    cast(Item, document["version"]).trivia.trail += f"{comment}\n"

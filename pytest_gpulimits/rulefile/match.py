@@ -96,6 +96,13 @@ class Matcher:
         return sorted(found)
 
 
+def split_id(test_id: str) -> tuple[str, str]:
+    """Return a test's function, and its parameters in their brackets."""
+    path, separator, rest = test_id.partition("::")
+    name, bracket, parameters = rest.partition("[")
+    return path + separator + name, bracket + parameters
+
+
 def _parents(nodeid: str) -> list[str]:
     """Return the ids of all that lies above a test, outermost first, and then its own."""
     return [nodeid[: boundary.start()] for boundary in _BOUNDARY.finditer(nodeid)]

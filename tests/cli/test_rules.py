@@ -1,6 +1,8 @@
 """`gpulimits rules`. Its files are read back as the plugin reads them."""
 
+import os
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +12,12 @@ from hypothesis import strategies as st
 
 from pytest_gpulimits.cli import main
 from pytest_gpulimits.hardware.specs.sizes import parse_size
+from pytest_gpulimits.hooks.rulefile.parse import read_rules
 from pytest_gpulimits.report.files import write_record
-from pytest_gpulimits.rulefile.document import rule_tables
+from pytest_gpulimits.rulefile.document import read_file, rule_tables
 from pytest_gpulimits.rulefile.match import Matcher, read_patterns
 
-from ..report.fleet import GIB, H100, NO_GPU, SMALL, result, run, trial
+from ..report.fleet import EMULATED, GIB, H100, NO_GPU, SMALL, result, run, trial
 from ..report.test_files import SAMPLE
 
 MIB = 2**20
@@ -29,11 +32,11 @@ def _directory(tmp_path, monkeypatch):
 def update(*tests, machine=H100):
     write_record(Path("run.json"), run(machine, *tests))
     assert main(["rules", "run.json", "--update", str(FILE)]) == 0
-    return FILE.read_bytes().decode()
+    return read_file(FILE, "")[0]
 
 
 def claim(test_id):
-    tables = [table for table in rule_tables(FILE.read_text("utf-8"), "") if "vram" in table]
+    tables = [table for table in rule_tables(read_file(FILE, "")[0], "") if "vram" in table]
     sizes = [t["vram"] for t in tables if Matcher(read_patterns(t)).find(test_id)]
     return parse_size(sizes[-1]) if sizes else None
 
@@ -74,10 +77,13 @@ def test_every_claim_is_from_the_peak_to_twice_the_peak(first, changes):
     FILE.unlink(missing_ok=True)
     for id2peak in (first, first | dict(zip(first, changes, strict=False))):
         tests = [result(test_id, peak=peak) for test_id, peak in id2peak.items()]
+        tests.append(result("u.py::uses_the_gpu", peak=MIB))
         text = update(*tests)
         for test_id, peak in id2peak.items():
-            if peak < 64 * MIB:
+            if first[test_id] < 64 * MIB and peak < 64 * MIB:
                 assert claim(test_id) is None
+            elif peak < 64 * MIB:  # An old pattern may still cover it.
+                assert claim(test_id) is None or peak <= claim(test_id) <= 128 * MIB
             else:
                 assert peak <= claim(test_id) <= min(2 * peak, H100.usable_memory)
         assert update(*tests) == text
@@ -137,7 +143,7 @@ def test_the_users_rules_and_comments_stay(capsys, newline, encoding):
     own = OWN.replace("\n", newline)
     FILE.write_bytes(own.encode(encoding))
     text = update(*(result(f"t.py::{name}", peak=5 * GIB) for name in ("hangs", "serves", "grew")))
-    assert text.startswith(own)
+    assert FILE.read_bytes().startswith(own.encode(encoding))
     assert text.count("\n") == text.count(newline)
     assert [claim(f"t.py::{name}") / GIB for name in ("hangs", "serves", "grew")] == [6, 40, 6]
     notes = capsys.readouterr().err
@@ -148,7 +154,8 @@ def test_the_users_rules_and_comments_stay(capsys, newline, encoding):
 @pytest.mark.parametrize("later", [(0, 0, 0), (20, 0, 1), (1, 1, 1), (0, 5, 30)])
 def test_comments_in_measured_rules_outlive_the_rules(later):
     def measure(sizes):
-        return update(*(result(f"t.py::f{n}", peak=gib * GIB) for n, gib in enumerate(sizes)))
+        tests = [result(f"t.py::f{n}", peak=gib * GIB) for n, gib in enumerate(sizes)]
+        return update(*tests, result("t.py::small", peak=MIB))
 
     lines = measure((9, 5, 1)).splitlines()
     noted = [f"# above {n}.\n{line}  # beside {n}." for n, line in enumerate(lines)]
@@ -176,6 +183,135 @@ def test_a_partial_record_keeps_the_sizes_that_it_did_not_measure():
     ] == [20, 1.5, 20, 20]
 
 
+@pytest.mark.parametrize(
+    ("machine", "outcome", "peak"),
+    [
+        pytest.param(EMULATED, "passed", 0, id="NumPy arrays on the emulator"),
+        pytest.param(EMULATED, "passed", GIB, id="some arrays seen on the emulator"),
+        pytest.param(H100, "passed", 0, id="a GPU that no test used"),
+        pytest.param(H100, "failed", GIB, id="a failure"),
+    ],
+)
+def test_a_run_that_did_not_measure_a_test_keeps_its_rule(capsys, machine, outcome, peak):
+    names = "t.py::f[a]", "t.py::f[b]", "t.py::g"
+    before = update(*(result(name, peak=17 * GIB) for name in names))
+    assert update(*(result(name, outcome, peak=peak) for name in names), machine=machine) == before
+    assert "3 tests kept a larger size" in capsys.readouterr().err
+
+
+def test_the_emulator_can_raise_a_size():
+    update(result("t.py::f", peak=GIB))
+    update(result("t.py::f", peak=5 * GIB), machine=EMULATED)
+    assert claim("t.py::f") == 6 * GIB
+
+
+def test_of_two_tests_with_one_id_both_must_be_measured():
+    before = update(result("t.py::f", peak=17 * GIB))
+    assert update(result("t.py::f", peak=GIB), result("t.py::f", "skipped", case=1)) == before
+
+
+def test_cases_that_a_record_does_not_name_keep_their_size():
+    update(*(result(f"t.py::f[{case}]", peak=17 * GIB) for case in "abcd"))
+    update(
+        *(result(f"t.py::f[{case}]", peak=n) for case, n in [("a", GIB), ("b", GIB), ("c", MIB)])
+    )
+    sizes = [claim(f"t.py::f[{case}]") for case in "abcd"]
+    assert sizes == [1.5 * GIB, 1.5 * GIB, 64 * MIB, 20 * GIB]
+
+
+@pytest.mark.parametrize("own", ["t.py::f[huge]", "t.py::f[h*]", "*huge*", "*::f[*e]"])
+def test_a_new_pattern_does_not_lower_the_users_rule_for_another_case(own):
+    FILE.write_text(f'version = 2\n[[rule]]\ntests = "{own}"\nvram = "40 GiB"')
+    update(result("t.py::f[a]", peak=GIB), result("t.py::f[b]", peak=GIB))
+    assert (claim("t.py::f[a]"), claim("t.py::f[huge]")) == (1.5 * GIB, 40 * GIB)
+
+
+def test_cases_that_grow_together_keep_their_pattern():
+    FILE.write_text('version = 2\n[[rule]]\ntests = "*::g"\nvram = true\noom = "skip"')
+    for half in (1, 3):
+        sizes = {"half": half, "single": 17}
+        text = update(
+            *(result(f"t.py::f[{t}-{n}]", peak=sizes[t] * GIB) for t in sizes for n in "ab")
+        )
+    assert [(rule["vram"], rule["tests"]) for rule in rule_tables(text, "")[1:]] == [
+        ("20 GiB", ["t.py::f[single-*]"]),
+        ("4 GiB", ["t.py::f[half-*]"]),
+    ]
+
+
+def test_inline_rules_become_tables():
+    FILE.write_text(
+        """\
+rule = [  # Ours.
+  { tests = ["t.py::f[#,}]"], quick = true },  # Beside.
+  # Above.
+  { tests = "t.py::g", vram = "1 GiB", reason = "measured peak" }
+]
+version = 2
+"""
+    )
+    assert (
+        update(result("t.py::g", peak=5 * GIB))
+        == """\
+version = 2
+
+# Ours.
+[[rule]]
+tests = ["t.py::f[#,}]"]
+quick = true
+# Beside.
+
+# Above.
+[[rule]]
+tests = "t.py::g"
+vram = "6 GiB"
+reason = "measured peak"
+""".replace('"t.py::g"', '[\n    "t.py::g",\n]')
+    )
+
+
+@pytest.mark.parametrize("name", ["9a3da89.toml", "0ce463a.toml", "0ce463a-emptied.toml"])
+def test_the_files_of_earlier_releases_can_be_updated(name):
+    shutil.copy(Path(__file__).with_name("samples") / name, FILE)
+    before = FILE.read_text()
+    text = update(result("test_it.py::test_new[*]", peak=5 * GIB))
+    *kept, added = rule_tables(text, "")
+    assert kept == rule_tables(before, "")
+    assert (added["vram"], added["ids"]) == ("6 GiB", ["test_it.py::test_new[*]"])
+    assert len(read_rules(FILE, "")) == len(kept) + 1
+    assert set(before.splitlines()) - set(text.splitlines()) <= {"version = 1", "rule = []"}
+    assert "version = 2" in text
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_the_file_keeps_its_mode_its_owner_and_its_link(mode):
+    target = Path("shared.toml")
+    target.write_text(OWN)
+    target.chmod(mode)
+    if os.geteuid() == 0:  # As in a container that updates a user's checkout.
+        os.chown(target, 1234, 1234)
+    FILE.symlink_to(target)
+    before = target.stat()
+    update(result("t.py::f", peak=GIB))
+    after = target.stat()
+    assert FILE.is_symlink()
+    assert "t.py::f" in target.read_text()
+    assert (after.st_mode, after.st_uid, after.st_gid) == (
+        before.st_mode,
+        before.st_uid,
+        before.st_gid,
+    )
+
+
+def test_a_file_is_not_grown_past_what_pytest_reads(monkeypatch, capsys):
+    monkeypatch.setattr("pytest_gpulimits.rulefile.editing.MAX_MIB", 1 / 1024)
+    FILE.write_text(OWN)
+    write_record(Path("run.json"), run(H100, result("t.py::" + "f" * 1024, peak=GIB)))
+    assert main(["rules", "run.json", f"--update={FILE}"]) == 2
+    assert "the limit for a rule file" in capsys.readouterr().err
+    assert FILE.read_text() == OWN
+
+
 def test_a_test_with_a_marker_gets_a_note_and_no_rule(capsys):
     update(result("t.py::f", peak=2 * GIB, need=GIB, need_from="marker"))
     assert claim("t.py::f") is None
@@ -192,7 +328,6 @@ def test_a_test_with_a_marker_gets_a_note_and_no_rule(capsys):
             "run.json --update=gpulimits.toml",
             "rule 2: 'lots' is not",
         ),
-        ("version = 1\nrule = []", "run.json --update=gpulimits.toml", "one inline list"),
         (OWN, "run.json --update=run.json", "is not valid TOML"),
         (OWN, "run.json gpulimits.toml", "say --update gpulimits.toml"),
         (OWN, "cpu.json --update=gpulimits.toml", "no test in the records has a measured peak"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...exceptions import InputError, did_you_mean
-from ...rulefile.document import read_text, rule_tables
+from ...rulefile.document import read_file, rule_tables
 from ...rulefile.match import Pattern, read_patterns
 from ..markers import GPU_MARKERS, TIERS
 from ..skipping.hardware_rules import KEYWORDS
@@ -35,8 +35,9 @@ class FileRule:
 
 def read_rules(path: Path, name: str) -> list[FileRule]:
     """Parse and check the file. `name` is what messages call it."""
+    text, _ = read_file(path, name)
     rules = []
-    for number, table in enumerate(rule_tables(read_text(path, name), name), 1):
+    for number, table in enumerate(rule_tables(text, name), 1):
         origin = f"rule {number} of {name}"
         try:
             rules.append(_rule(table, origin))

@@ -1,13 +1,16 @@
 """Name tests by few patterns: a whole function if one claim suits it, or else by parameters."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..match import Matcher, Pattern
+from ..match import Matcher, Pattern, split_id
 from .peaks import LARGE, Peak
 
 _MAX_PARAMETERS = 16  # A case has a pattern for each pair of them, so more would be slow.
+
+# Returns the least claim that a pattern may have.
+Floor = Callable[[Pattern], float]
 
 
 class Entry(NamedTuple):
@@ -17,34 +20,32 @@ class Entry(NamedTuple):
     text: str
     exact: bool
 
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern(self.text, exact=self.exact)
 
-def group(id2claim: Mapping[str, int], id2peak: Mapping[str, Peak]) -> list[Entry]:
+
+def group(id2claim: Mapping[str, int], id2peak: Mapping[str, Peak], floor: Floor) -> list[Entry]:
     """Return entries that cover the tests in `id2claim`, and no other test of `id2peak`.
 
     Each test gets its own claim, or a larger one that still suits its peak. A test that has a
-    marker may be covered or not, as no rule applies to it.
+    marker may be covered or not, as no rule applies to it. A pattern also covers cases that are
+    not in `id2peak`, so none is used whose claim is below its `floor`.
     """
     function2cases = defaultdict(list)
     for test_id, peak in id2peak.items():
         if not peak.marked:
-            function2cases[_split(test_id)[0]].append(test_id)
+            function2cases[split_id(test_id)[0]].append(test_id)
     entries = [
         entry
-        for function in sorted({_split(test_id)[0] for test_id in id2claim})
-        for entry in _cover(sorted(function2cases[function]), id2claim, id2peak)
+        for function in sorted({split_id(test_id)[0] for test_id in id2claim})
+        for entry in _cover(sorted(function2cases[function]), id2claim, id2peak, floor)
     ]
     return _made_exact_where_wrong(entries, id2claim, id2peak)
 
 
-def _split(test_id: str) -> tuple[str, str]:
-    """Return a test's function, and its parameters in their brackets."""
-    path, separator, rest = test_id.partition("::")
-    name, bracket, parameters = rest.partition("[")
-    return path + separator + name, bracket + parameters
-
-
 def _cover(
-    cases: list[str], id2claim: Mapping[str, int], id2peak: Mapping[str, Peak]
+    cases: list[str], id2claim: Mapping[str, int], id2peak: Mapping[str, Peak], floor: Floor
 ) -> Iterator[Entry]:
     """Cover one function's cases with patterns that do not overlap, the widest first."""
     pattern2cases = defaultdict(list)
@@ -59,7 +60,8 @@ def _cover(
     ):
         if (len(matched) > 1 or matched == [pattern]) and left.issuperset(matched):
             claim = max(id2claim[case] for case in matched)
-            if all(_may_claim(claim, id2claim[case], id2peak[case]) for case in matched):
+            suits = all(_may_claim(claim, id2claim[case], id2peak[case]) for case in matched)
+            if suits and claim >= floor(Pattern(pattern)):
                 left.difference_update(matched)
                 yield Entry(claim, pattern, exact=False)
     yield from (Entry(id2claim[case], case, exact=True) for case in sorted(left))
@@ -73,7 +75,7 @@ def _may_claim(claim: int, own_claim: int, peak: Peak) -> bool:
 
 def _patterns(test_id: str) -> Iterator[str]:
     """Yield the test's function, and its id with each run of parameters replaced by `*`."""
-    function, parameters = _split(test_id)
+    function, parameters = split_id(test_id)
     if Pattern(function).literal != function:
         return
     yield function
@@ -91,7 +93,7 @@ def _made_exact_where_wrong(
 
     That happens when a parameter holds brackets or wildcards.
     """
-    matcher = Matcher([Pattern(entry.text, exact=entry.exact) for entry in entries])
+    matcher = Matcher([entry.pattern for entry in entries])
     id2positions = {key: matcher.find(key) for key, peak in id2peak.items() if not peak.marked}
     wrong = {
         position

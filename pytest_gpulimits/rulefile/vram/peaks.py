@@ -1,10 +1,11 @@
 """Gather each test's peak memory from run records, and choose the claim that suits a peak."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...hardware.specs.sizes import GIB
-from ...report.record import RunRecord
+from ...report.record import MachineRecord, RunRecord, TestRecord
 from ...report.results import PASSES
 
 # Above this, claims are spaced closely, so that few tests are skipped on a card that they fit.
@@ -16,7 +17,7 @@ class Peak:
     """What the records say of one test's memory.
 
     - `nbytes`: its highest peak. None if it has none that can be used.
-    - `finished`: whether it passed with a peak. Otherwise it may need more than `nbytes`.
+    - `finished`: whether it passed on a GPU, with a peak. If not, it may need more than `nbytes`.
     - `room`: the usable memory of the device on which it reached that peak.
     - `marked`: whether it has a vram marker of its own, which beats any rule.
     """
@@ -55,25 +56,45 @@ def _round_up(nbytes: int, *, bits: int) -> int:
 
 
 def gather_peaks(runs: Iterable[RunRecord]) -> dict[str, Peak]:
-    """Return a Peak for every test that the records name, by id.
-
-    A peak is not used if its test faulted, as the count stops there, or if no kernel could run.
-    """
-    id2peak: dict[str, Peak] = {}
+    """Return a Peak for every test that the records name, by id."""
+    id2peak: dict[str, Peak] = defaultdict(Peak)
+    # pytest may give several tests one id. Each has a `case`, and all of them must finish.
+    named: set[tuple[str, int]] = set()
+    finished: set[tuple[str, int]] = set()
     for run in sorted(runs, key=lambda run: run.started):
-        for miss in run.missed:
-            id2peak.setdefault(miss.id, Peak())
+        named.update((miss.id, miss.case) for miss in run.missed)
+        trusted = _machines_that_measured(run)
         for test in run.tests:
-            peak, machine = id2peak.setdefault(test.id, Peak()), run.machines[test.machine]
+            named.add((test.id, test.case))
+            peak, machine = id2peak[test.id], run.machines[test.machine]
             peak.marked = test.need_from == "marker"
-            if test.peak is None or test.fault or machine.dry_run or machine.name == "no GPU":
+            if test.peak is None or not _has_usable_peak(test, machine):
                 continue
-            if test.trials:  # A check reserves its own memory, and a claim would be its ceiling.
-                continue
-            finished = test.outcome in PASSES
-            if not (finished or test.peak):  # It ended before it allocated anything.
-                continue
-            peak.finished |= finished
+            if test.outcome in PASSES and test.machine in trusted:
+                finished.add((test.id, test.case))
+                peak.finished = True
             if peak.nbytes is None or test.peak > peak.nbytes:
                 peak.nbytes, peak.room = test.peak, machine.usable_memory
-    return id2peak
+    for test_id, _ in sorted(named - finished):
+        id2peak[test_id].finished = False
+    return dict(id2peak)
+
+
+def _machines_that_measured(run: RunRecord) -> set[int]:
+    """Return the run's machines on which a peak is all that its test needs.
+
+    On the emulator, a test's NumPy arrays and CPU tensors are not counted. A GPU on which no test
+    allocated anything was not in use, as with a build of torch for the CPU.
+    """
+    used = {test.machine for test in run.tests if test.peak}
+    return {index for index in used if not run.machines[index].emulated}
+
+
+def _has_usable_peak(test: TestRecord, machine: MachineRecord) -> bool:
+    if test.fault:  # The count stops there.
+        return False
+    if machine.dry_run or machine.name == "no GPU":
+        return False
+    if test.trials:  # A check reserves its own memory, and a claim would be its ceiling.
+        return False
+    return bool(test.peak) or test.outcome in PASSES

@@ -1,116 +1,129 @@
-"""Decide how a rule file's vram sizes must change to suit the measured peaks."""
+"""Decide how a rule file's vram sizes must change to suit the measured peaks.
 
-from collections.abc import Mapping, Sequence
+A test that the records did not measure never loses its size, nor gets a lower one. That includes
+the cases that no record names, as after `pytest -k`, and a record cannot say whether there are any.
+So a pattern that may cover several cases gives way only to a wider or equal one with no lower size.
+Until then it stays, and later entries override it for the cases that it no longer suits.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from ...exceptions import InputError
-from ...hardware.specs.sizes import GIB, parse_size
-from ..match import Matcher, Pattern, read_patterns
+from ..match import Pattern, split_id
+from .claims import Claim, Claims
 from .grouping import Entry, group
 from .peaks import Peak
-
-# The reason that marks a rule as one that `gpulimits rules` wrote, and may change.
-MEASURED = "measured peak"
 
 
 @dataclass
 class Plan:
-    """The changes to a rule file.
+    """The changes to a rule file's claims.
 
-    - `removals`: the entries to take out of measured rules, each with its rule's position.
-    - `additions`: the entries to add, which must come after the user's own vram rules.
+    - `removals`: the claims to take out of measured rules.
+    - `additions`: the entries to add.
     - `raised`: the tests whose own rule claimed less than their peak, and is now overridden.
     - `generous`: the tests whose own rule claims over twice their peak, and is left as it is.
+    - `unconfirmed`: those with such a measured size, which stays as the peak may be too low.
     """
 
-    removals: set[tuple[int, str, bool]] = field(default_factory=set)
+    removals: set[Claim] = field(default_factory=set)
     additions: list[Entry] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)
     generous: list[str] = field(default_factory=list)
+    unconfirmed: list[str] = field(default_factory=list)
 
 
-class _Claim(NamedTuple):
-    """One pattern of a vram rule. `nbytes` is None for "all"."""
-
-    position: int
-    pattern: Pattern
-    nbytes: int | None
-    measured: bool
-
-
-def is_measured(table: Mapping[str, Any]) -> bool:
-    """Return whether `gpulimits rules` wrote this rule. One with any other key is the user's."""
-    keys = set(table) - {"tests", "ids"}
-    return keys == {"vram", "reason"} and table["reason"] == MEASURED and table["vram"] != "all"
-
-
-def sets_vram(table: Mapping[str, Any]) -> bool:
-    return table.get("vram", False) is not False
-
-
-def plan(tables: Sequence[Mapping[str, Any]], id2peak: Mapping[str, Peak], smallest: int) -> Plan:
-    """Return the changes for a file with these rules. A peak under `smallest` gets no new claim.
+def plan(claims: Claims, id2peak: Mapping[str, Peak], smallest: int) -> Plan:
+    """Return the changes to these claims. A peak under `smallest` gets no new claim.
 
     Entries that still suit their tests stay, so that a nightly update changes few lines.
     """
-    claims = _read_claims(tables)
-    matcher = Matcher([claim.pattern for claim in claims])
-    id2claims = {
-        test_id: [claims[position] for position in matcher.find(test_id)]
-        for test_id, peak in id2peak.items()
-        if not peak.marked
-    }
-    stale = {
-        claim
-        for test_id, matched in id2claims.items()
-        for claim in _in_force(matched)
-        if not id2peak[test_id].suits(claim.nbytes or 0)
-    }
-    changes = Plan({(claim.position, claim.pattern.text, claim.pattern.exact) for claim in stale})
-    id2claim = {}
+    # A test that only the file names is known to exist, so no new pattern may take it in.
+    named = {claim.pattern.text: Peak() for claim in claims.all if claim.pattern.exact}
+    id2peak = {**named, **id2peak}
+    id2claims = {key: claims.of_test(key) for key, peak in id2peak.items() if not peak.marked}
+    singles = _claims_of_one_test(id2claims)
+    changes, id2size = Plan(), {}
     for test_id, matched in id2claims.items():
         peak = id2peak[test_id]
-        current = next((claim for claim in reversed(matched) if claim not in stale), None)
-        lost = matched[-1].nbytes if matched and matched[-1] in stale else None
-        if lost and not peak.finished and peak.suits(lost):
-            id2claim[test_id] = lost  # These records cannot say better.
-        elif peak.nbytes and current and current.nbytes is not None:
-            if current.nbytes < peak.nbytes:
-                id2claim[test_id] = peak.claim
+        if peak.nbytes is None:
+            continue
+        current = matched[-1] if matched else None
+        if current and current.measured and peak.suits(current.nbytes or 0):
+            if (current.nbytes or 0) > max(2 * peak.nbytes, smallest):
+                changes.unconfirmed.append(test_id)
+            continue
+        replaceable = singles.intersection(_in_force(matched))
+        others = [claim for claim in matched if claim not in replaceable]
+        size = _size_needed(peak, others, smallest, had_one=bool(replaceable))
+        if current and current in replaceable and current.nbytes == size:
+            continue
+        changes.removals |= replaceable
+        if size is not None:
+            id2size[test_id] = size
+        if others and not others[-1].measured:
+            if size is not None:
                 changes.raised.append(test_id)
-            elif not peak.suits(current.nbytes):
+            elif peak.nbytes and not peak.suits(others[-1].nbytes or peak.nbytes):
                 changes.generous.append(test_id)
-        elif peak.nbytes and peak.nbytes >= smallest and not current:
-            id2claim[test_id] = peak.claim
-    changes.additions = group(id2claim, id2peak)
+
+    def floor(pattern: Pattern) -> float:
+        return _largest(claims.overlapping(pattern) - singles)
+
+    changes.additions = group(id2size, id2peak, floor)
+    for entry in changes.additions:
+        overlapping = claims.overlapping(entry.pattern)
+        changes.removals.update(claim for claim in overlapping if _supersedes(entry, claim))
     return changes
 
 
-def _in_force(matched: list[_Claim]) -> list[_Claim]:
+def _claims_of_one_test(id2claims: Mapping[str, Sequence[Claim]]) -> set[Claim]:
+    """Return the claims that spell out one test's whole id, and match no other test."""
+    claim2count = Counter(claim for matched in id2claims.values() for claim in matched)
+    return {
+        claim
+        for test_id, matched in id2claims.items()
+        for claim in matched
+        if claim.pattern.literal == claim.pattern.glob == test_id and claim2count[claim] == 1
+    }
+
+
+def _in_force(matched: list[Claim]) -> list[Claim]:
     """Return a test's measured claims that no rule of the user's overrides."""
     own = [number for number, claim in enumerate(matched, 1) if not claim.measured]
     return matched[max(own, default=0) :]
 
 
-def _read_claims(tables: Sequence[Mapping[str, Any]]) -> list[_Claim]:
-    claims = []
-    for position, table in enumerate(tables):
-        try:
-            if sets_vram(table):
-                nbytes, measured = _size(table), is_measured(table)
-                claims += [_Claim(position, p, nbytes, measured) for p in read_patterns(table)]
-        except InputError as error:
-            raise InputError(f"rule {position + 1}: {error}") from None
-    return claims
+def _size_needed(peak: Peak, others: list[Claim], smallest: int, *, had_one: bool) -> int | None:
+    """Return the size for an entry that names this test, or None if it needs no entry.
+
+    `others` are the claims that apply without one, and `had_one` is whether it has one now.
+    """
+    nbytes = peak.nbytes or 0
+    if not others:
+        is_large = nbytes >= max(smallest, 1)
+        return peak.claim if is_large or (had_one and not peak.finished) else None
+    inherited = others[-1].nbytes
+    if inherited is None:
+        return None
+    if not others[-1].measured:
+        return peak.claim if inherited < nbytes else None
+    if peak.suits(inherited):
+        return None
+    # A rule cannot take a pattern's size away, so the small tests under one share the least size.
+    size = peak.claim if nbytes >= smallest else smallest
+    if own := [claim for claim in others if not claim.measured]:
+        size = max(size, own[-1].nbytes or 0)
+    return size if inherited < nbytes or size < inherited else None
 
 
-def _size(table: Mapping[str, Any]) -> int | None:
-    vram = table["vram"]
-    vram = vram[0] if isinstance(vram, list) and vram else vram
-    if isinstance(vram, str):
-        return None if vram.strip().lower() == "all" else parse_size(vram)
-    for key, unit in (("bytes", 1), ("gib", GIB)):
-        if isinstance(number := table.get(key), int | float) and 0 <= number < 2**64:
-            return int(number * unit)
-    raise InputError('vram must be a size, as in vram = "16 GiB"')
+def _largest(claims: Collection[Claim]) -> float:
+    return max((float("inf") if each.nbytes is None else each.nbytes for each in claims), default=0)
+
+
+def _supersedes(entry: Entry, claim: Claim) -> bool:
+    """Return whether a new pattern takes in every test that a measured claim can match."""
+    if entry.exact or not claim.measured:
+        return False
+    return entry.text in (claim.pattern.glob, split_id(claim.pattern.literal)[0])
