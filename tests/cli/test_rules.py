@@ -211,6 +211,7 @@ def test_of_two_tests_with_one_id_both_must_be_measured():
 
 
 def test_cases_that_a_record_does_not_name_keep_their_size():
+    update(result("t.py::g", peak=GIB))  # Its rule comes too early to override the pattern below.
     update(*(result(f"t.py::f[{case}]", peak=17 * GIB) for case in "abcd"))
     update(
         *(result(f"t.py::f[{case}]", peak=n) for case, n in [("a", GIB), ("b", GIB), ("c", MIB)])
