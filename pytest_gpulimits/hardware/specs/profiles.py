@@ -1,4 +1,4 @@
-"""The known GPU products and families, and the emulated device for each."""
+"""The known GPU archs, products and families, and the emulated device for each."""
 
 import re
 from fnmatch import fnmatchcase
@@ -8,6 +8,68 @@ from ...exceptions import InputError, did_you_mean
 from .records import DeviceInfo
 from .sizes import GIB
 from .vendors import AMD, NVIDIA
+
+
+class Arch(NamedTuple):
+    """What every device of one arch allows a kernel. Each also allows 1,024 threads in a block.
+
+    - `shared_kib`: the most shared memory that a block may use.
+    - `multiprocessor_threads`: the most threads that are resident on one multiprocessor.
+    """
+
+    name: str
+    shared_kib: int
+    multiprocessor_threads: int
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.shared_kib * 1024
+
+    @property
+    def default_shared_bytes(self) -> int:
+        """The shared memory that a block may use unless its kernel opts in, as NVIDIA requires."""
+        return 48 * 1024 if self.name.startswith("sm_") else self.shared_bytes
+
+
+# From CCCL's arch_traits.h and LLVM's AMDGPU targets.
+ARCHS = {
+    arch.name: arch
+    for arch in (
+        Arch("gfx906", 64, 2560),
+        Arch("gfx908", 64, 2560),
+        Arch("gfx90a", 64, 2048),
+        Arch("gfx942", 64, 2048),
+        Arch("gfx950", 160, 2048),
+        Arch("gfx1250", 320, 2048),
+        Arch("gfx1030", 64, 2048),
+        Arch("gfx1100", 64, 2048),
+        Arch("gfx1101", 64, 2048),
+        Arch("gfx1102", 64, 2048),
+        Arch("gfx1103", 64, 2048),
+        Arch("gfx1150", 64, 2048),
+        Arch("gfx1151", 64, 2048),
+        Arch("gfx1152", 64, 2048),
+        Arch("gfx1153", 64, 2048),
+        Arch("gfx1200", 64, 2048),
+        Arch("gfx1201", 64, 2048),
+        Arch("sm_70", 96, 2048),
+        Arch("sm_72", 96, 2048),
+        Arch("sm_75", 64, 1024),
+        Arch("sm_80", 163, 2048),
+        Arch("sm_86", 99, 1536),
+        Arch("sm_87", 163, 1536),
+        Arch("sm_88", 99, 1536),
+        Arch("sm_89", 99, 1536),
+        Arch("sm_90", 227, 2048),
+        Arch("sm_100", 227, 2048),
+        Arch("sm_101", 227, 1536),
+        Arch("sm_103", 227, 2048),
+        Arch("sm_107", 227, 1024),
+        Arch("sm_110", 227, 1536),
+        Arch("sm_120", 99, 1536),
+        Arch("sm_121", 99, 1536),
+    )
+}
 
 
 class Product(NamedTuple):
@@ -37,6 +99,7 @@ PRODUCTS = (
     Product("MI325X", "gfx942", 256, 304),
     Product("MI350X", "gfx950", 288, 256),
     Product("MI355X", "gfx950", 288, 256),
+    Product("MI350P", "gfx950", 144, 128),
     Product("MI455X", "gfx1250", 432, 256),
     Product("RX 6800", "gfx1030", 16, 60),
     Product("W6800", "gfx1030", 32, 60),
@@ -48,8 +111,10 @@ PRODUCTS = (
     Product("890M", "gfx1150", 32, 16, integrated=True),
     Product("8060S", "gfx1151", 96, 40, integrated=True),
     Product("860M", "gfx1152", 16, 8, integrated=True),
-    Product("820M", "gfx1153", 8, 2, integrated=True),
-    Product("RX 9060", "gfx1200", 16, 32),
+    Product("820M", "gfx1152", 8, 2, integrated=True),
+    Product("840M", "gfx1153", 8, 4, integrated=True),
+    Product("840M", "gfx1152", 8, 4, integrated=True),  # It is sold with either arch.
+    Product("RX 9060", "gfx1200", 8, 28),
     Product("RX 9070", "gfx1201", 16, 56),
     Product("R9700", "gfx1201", 32, 64),
     Product("V100", "sm_70", 32, 80),
@@ -83,8 +148,6 @@ PRODUCTS = (
     Product("RTX PRO 6000", "sm_120", 96, 188),
     Product("GB10", "sm_121", 128, 48, integrated=True),
 )
-
-ARCHS = tuple(dict.fromkeys(product.arch for product in PRODUCTS))
 
 # Each family's archs, as globs.
 FAMILIES = {

@@ -11,28 +11,21 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from ...exceptions import UnsupportedError
+from ...hardware.specs.profiles import ARCHS
 from ...hardware.specs.records import DeviceInfo
 from .compat import Patch
 from .tensors import is_known, unknown_values
 
-# The most shared memory that a block may have, by which libraries choose their tiles.
-_ARCH2SHARED_KIB = {
-    **dict.fromkeys(("sm_80", "sm_87"), 163),
-    **dict.fromkeys(("sm_86", "sm_89", "sm_120", "sm_121"), 99),
-    **dict.fromkeys(("sm_90", "sm_100", "sm_103", "sm_110"), 227),
-    "sm_70": 96,
-    "gfx950": 160,
-}
 _HIP_VERSION = "7.0.0"
 
 
 def shared_bytes(device: DeviceInfo) -> int:
-    return _ARCH2SHARED_KIB.get(device.arch, 64) * 1024
+    return ARCHS[device.arch].shared_bytes
 
 
 def cuda_queries(device: DeviceInfo) -> list[Patch]:
     """Return the patches that make `torch.cuda` describe `device`. Libraries ask as they load."""
-    amd = device.vendor == "amd"
+    amd, arch = device.vendor == "amd", ARCHS[device.arch]
     digits = device.arch.removeprefix("sm_").removeprefix("gfx")
     major, minor = (digits[:-2], digits[-2]) if amd else (digits[:-1], digits[-1])
     properties = SimpleNamespace(
@@ -43,9 +36,9 @@ def cuda_queries(device: DeviceInfo) -> list[Patch]:
         multi_processor_count=device.multiprocessors,
         total_memory=device.total_memory,
         warp_size=device.wave_size,
-        max_threads_per_multi_processor=2048,
-        shared_memory_per_block=min(48 * 1024, shared_bytes(device)),
-        shared_memory_per_block_optin=shared_bytes(device),
+        max_threads_per_multi_processor=arch.multiprocessor_threads,
+        shared_memory_per_block=arch.default_shared_bytes,
+        shared_memory_per_block_optin=arch.shared_bytes,
     )
 
     def is_available() -> bool:

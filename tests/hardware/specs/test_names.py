@@ -8,7 +8,7 @@ from pytest_gpulimits.exceptions import InputError
 from pytest_gpulimits.hardware.specs.names import parse_name
 from pytest_gpulimits.hardware.specs.profiles import ARCHS, HOST, PRODUCTS, bare_arch, profile
 
-archs = st.sampled_from(ARCHS)
+archs = st.sampled_from(list(ARCHS))
 
 
 def device(arch, **facts):

@@ -17,6 +17,8 @@ from pytest_gpulimits.hardware.specs.profiles import profile
         ("MI300A", {}, "MI300A", True),
         ("MI300A", {}, "MI300X", False),
         ("MI355X", {}, "MI355X", None),
+        ("MI350P", {}, "MI350P", True),
+        ("MI350P", {}, "MI350X", False),
         ("MI250", {}, "MI210", None),
         ("MI250", {}, "MI250X", False),
         pytest.param("MI300X", {"multiprocessors": 38}, "MI300X", None, id="a partition"),

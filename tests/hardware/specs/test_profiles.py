@@ -2,7 +2,7 @@ import pytest
 
 from pytest_gpulimits.exceptions import InputError
 from pytest_gpulimits.hardware.specs.names import parse_name
-from pytest_gpulimits.hardware.specs.profiles import ARCHS, FAMILIES, HOST, profile
+from pytest_gpulimits.hardware.specs.profiles import ARCHS, FAMILIES, HOST, PRODUCTS, profile
 
 WAVE64 = ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
 WAVE32 = ["gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151", "gfx1200", "gfx1201"]
@@ -42,6 +42,62 @@ def test_the_host_has_rocms_limits_and_no_vendor():
 )
 def test_spellings(word, name):
     assert profile(word).name == name
+
+
+@pytest.mark.parametrize(
+    ("archs", "kib", "threads"),
+    [
+        ("sm_70", 96, 2048),
+        ("sm_75", 64, 1024),
+        ("sm_80", 163, 2048),
+        ("sm_87", 163, 1536),
+        ("sm_86 sm_88 sm_89 sm_120 sm_121", 99, 1536),
+        ("sm_90 sm_100 sm_103", 227, 2048),
+        ("sm_107", 227, 1024),
+        ("sm_101 sm_110", 227, 1536),
+        ("gfx90a gfx942 gfx1100 gfx1151 gfx1201", 64, 2048),
+        ("gfx950", 160, 2048),
+        ("gfx1250", 320, 2048),
+    ],
+)
+def test_what_a_block_may_use(archs, kib, threads):
+    for name in archs.split():
+        arch, device = ARCHS[name], profile(name)
+        assert (arch.shared_bytes, arch.multiprocessor_threads) == (kib * 1024, threads)
+        assert arch.default_shared_bytes == (kib if device.vendor == "amd" else 48) * 1024
+        assert device.limits.block_threads == 1024
+
+
+def test_every_product_has_an_arch_and_every_arch_a_product():
+    assert {product.arch for product in PRODUCTS} == set(ARCHS)
+
+
+@pytest.mark.parametrize(
+    ("name", "arch", "gib", "multiprocessors"),
+    [("RX 9060", "gfx1200", 8, 14), ("820M", "gfx1152", 8, 1), ("MI350P", "gfx950", 144, 128)],
+)
+def test_products(name, arch, gib, multiprocessors):
+    """HIP counts RDNA's compute units in pairs."""
+    device = profile(name)
+    assert (device.arch, device.total_memory) == (arch, gib * 2**30)
+    assert device.multiprocessors == multiprocessors
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("sm_88", (48, 99, 1536)), ("sm_107", (48, 227, 1024)), ("gfx1250", (320, 320, 2048))],
+)
+def test_a_dry_run_tells_torch_the_same_figures(name, expected):
+    pytest.importorskip("torch")
+    from pytest_gpulimits.triton.capture import pretend
+
+    queries = {query: answer for _, query, answer in pretend.cuda_queries(profile(name))}
+    told = queries["get_device_properties"](0)
+    assert expected == (
+        told.shared_memory_per_block / 1024,
+        told.shared_memory_per_block_optin / 1024,
+        told.max_threads_per_multi_processor,
+    )
 
 
 def test_every_arch_has_a_family():
