@@ -13,6 +13,7 @@ from .support.large import large
 from .support.launches import assert_clamped_on_rocm, has_rocm_limits
 from .support.patterns import Pattern, u, v
 from .support.small import all_nan
+from .support.sums import small_terms_last
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -45,6 +46,21 @@ def test_matches_reference(small, direction, max_length, index_dtype):
     assert_close(out[written], expected[used], atol=1e-7)
     assert all_nan(out[~written]), "it wrote past max_length"
     small.assert_variant_ran()
+
+
+@pytest.mark.quick
+@both_directions
+def test_a_long_sum_keeps_its_precision(small, direction):
+    x = small_terms_last()[:, None]
+    offsets, out = small.put(np.array([0, len(x)]), "int32"), small.poisoned(x.shape, "float32")
+    if direction == "forward":
+        operator, inputs, expected = jagged_softmax_forward, [x], np.exp(x) / np.exp(x).sum()
+    else:
+        y, dy = np.exp(x) / 256, np.ones(x.shape)  # The sum is about 1/2, which is far from dy.
+        operator, inputs, expected = jagged_softmax_backward, [y, dy], y * (dy - y.sum())
+    arrays = (small.put(each, "float32") for each in inputs)
+    operator(small.device, *arrays, offsets, out, max_length=len(x))
+    assert_close(out, expected, rtol=1e-5, atol=0)
 
 
 # A grid of D x B blocks of 128 has 5.24e9 threads. Segment b has 2 + b % 3 rows.

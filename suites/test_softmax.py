@@ -14,6 +14,7 @@ from .support.far import LAST, SIZE, blocks_with, far_case
 from .support.large import large
 from .support.patterns import Pattern, near_limits, u
 from .support.small import all_nan
+from .support.sums import cancelling_terms, slowly_rising, small_terms_last
 
 pytestmark = pytest.mark.emulate_without_gpu
 
@@ -124,6 +125,24 @@ def test_beta_zero_never_reads_the_output(small, direction, algorithm, mode):
     check(out, result)
     run(control, beta=0.5)
     assert all_nan(control)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("row", [small_terms_last, slowly_rising], ids=lambda row: row.__name__)
+def test_a_long_sum_keeps_its_precision(small, row):
+    """In NCHW at most 32 threads share a row, so each adds up many terms."""
+    x = np.repeat(row(), 2).reshape(1, -1, 1, 2)
+    y = small.poisoned(x.shape, "float32")
+    softmax_forward(small.device, small.put(x, "float32"), y)
+    assert_close(y, forward_reference(x, "ACCURATE", 1), rtol=1e-5, atol=0)
+
+
+@pytest.mark.quick
+def test_terms_that_cancel_leave_the_rest_of_the_sum(small):
+    y, dy = (each.reshape(1, -1, 1, 1) for each in cancelling_terms())
+    dx = small.poisoned(y.shape, "float32")
+    softmax_backward(small.device, small.put(y, "float32"), small.put(dy, "float32"), dx)
+    assert_close(dx, backward_reference(y, dy, "ACCURATE", 1), rtol=1e-5, atol=0)
 
 
 def images(*names):

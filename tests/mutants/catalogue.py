@@ -39,6 +39,8 @@ class Mutant(NamedTuple):
 
 
 POISON = "NaN or poison in"
+WRONG = "first at flat index"
+LONG_SUM = "test_a_long_sum_keeps_its_precision[straight-{}]"
 REFUSED = "LaunchLimitError: .* threads are past ROCm's limit"
 
 OFFSET = """\
@@ -70,6 +72,12 @@ def softmax_reads(out, value, direction):
     )
 
 
+def jagged_float_sum(term, direction):
+    old = f"double partial = 0;\n    each([&](auto i) {{ partial += {term}"
+    case = f"test_jagged_softmax.py::{LONG_SUM.format(direction)}"
+    return Mutant("jagged_softmax.cu", old, old.replace("double", "float"), case, WRONG)
+
+
 def scale_reads(operator, case):
     """Every product that adds atomically leaves beta to `scale`."""
     test = f"test_{operator}.py::test_beta_zero_never_reads_the_output[{case}]"
@@ -95,6 +103,29 @@ MUTANTS = {
     ),
     "softmax-forward-reads-output": softmax_reads("y", "value", "forward"),
     "softmax-backward-reads-output": softmax_reads("dx", "value[s]", "backward"),
+    "softmax-float-sum": Mutant(
+        "softmax_rows.cuh",
+        "double sum;",
+        "float sum;",
+        f"test_softmax.py::{LONG_SUM.format('small_terms_last')}",
+        WRONG,
+    ),
+    "softmax-float-rescale": Mutant(
+        "softmax_rows.cuh",
+        "exp(double(shift) - to)",
+        "expf(shift - to)",
+        f"test_softmax.py::{LONG_SUM.format('slowly_rising')}",
+        WRONG,
+    ),
+    "block-float-sum": Mutant(
+        "reduce.cuh",
+        "double",
+        "float",
+        "test_softmax.py::test_terms_that_cancel_leave_the_rest_of_the_sum[straight]",
+        WRONG,
+    ),
+    "jagged-forward-float-sum": jagged_float_sum("expf", "forward"),
+    "jagged-backward-float-sum": jagged_float_sum("dy", "backward"),
     "ell-reads-output": Mutant(
         "spmv_ell.cu",
         "blend(y[row], alpha * sum[s], beta);",
