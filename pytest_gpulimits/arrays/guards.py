@@ -26,18 +26,23 @@ _DTYPE2INFINITY = {
     **dict.fromkeys(["float32", "complex64"], np.uint32(0x7F80_0000)),
     **dict.fromkeys(["float64", "complex128"], np.uint64(0x7FF0_0000_0000_0000)),
 }
+# For bytes of no known type. Adding up to 14 gives two bytes that, repeated, are NaN as any float.
+_ANY_NAN = np.uint16(0xFFF0)
 _serials = itertools.count()
 
 
-def _pattern(dtype: Any) -> NDArray[np.uint8]:
-    """Return the bytes for an array's guard zones.
+def pattern(dtype: Any, serial: int) -> NDArray[np.uint8]:
+    """Return the 8 bytes that an array's guard zones repeat. `dtype` is None if it is not known.
 
-    Each array gets a different pattern. Otherwise a copy that overran both its source and its
+    Each `serial` gets a different pattern. Otherwise a copy that overran both its source and its
     target would leave the target's zone unchanged.
     """
-    base: Any = _DTYPE2INFINITY.get(dtype_name(dtype), np.uint8(0xB0))
-    value = base + type(base)(1 + next(_serials) % 63)
-    return np.full(GUARD_BYTES // value.nbytes, value).view(np.uint8)
+    if dtype is None:
+        value = _ANY_NAN + np.uint16(1 + serial % 14)
+    else:
+        base: Any = _DTYPE2INFINITY.get(dtype_name(dtype), np.uint8(0xB0))
+        value = base + type(base)(1 + serial % 63)
+    return np.full(8 // value.nbytes, value).view(np.uint8)
 
 
 def _describe(written: NDArray[Any], size: int) -> str:
@@ -63,7 +68,7 @@ class Guarded:
     def __init__(self, framework: Framework, raw: Array, dtype: Any, before: int) -> None:
         self.framework = framework
         self.flat = raw[before : len(raw) - GUARD_BYTES].view(dtype)
-        self._pattern = _pattern(dtype)
+        self._pattern = np.resize(pattern(dtype, next(_serials)), GUARD_BYTES)
         self._start2zone = {len(self.flat): raw[len(raw) - GUARD_BYTES :]}
         if before:
             self._start2zone[-before // self.flat.dtype.itemsize] = raw[:before]

@@ -1,20 +1,34 @@
-"""`gpu_check`: checks of a user's op that need no reference, as they compare the op with itself."""
+"""`gpu_check`: checks of a user's op that need no reference, as they compare the op with itself.
 
-from collections.abc import Callable, Sequence
+Probes ask for runs, engine.py makes them, and judge.py gives each its verdict. This module alone
+turns those into a test's failure or skip. docs/architecture.md follows one call from end to end.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ..arrays.arguments import Shape
 from ..arrays.compare.assertion import tolerance
-from ..exceptions import ArgumentTypeError, is_explained
+from ..exceptions import ArgumentTypeError, did_you_mean, explains_fault, is_explained
 from ..launch import current
 from ..launch.device import Device
-from .call.samples import Values, read_inputs
-from .limits import Probes, check_limits
-from .overwrites import check_overwrites
-from .rows import check_rows
-from .trials import LimitsResult
+from .call import axis_sets, samples
+from .call.example import Call, Example
+from .call.samples import Values
+from .engine import Engine
+from .findings import message
+from .learning.subject import Settings
+from .presets import limits, overwrites, rows
+from .presets.limits import ProbeChoice, Probes
+from .run.journal import Journal
+from .run.runner import Runner
+from .run.variation import TIME_LIMIT
+from .trials import LimitsResult, Trial
 
 __tracebackhide__ = is_explained
+
+_OPTIONS = "kwargs", "axes", "only", "skip", "rtol", "atol"
 
 
 class Checks:
@@ -27,21 +41,29 @@ class Checks:
         self,
         op: Callable[..., Any],
         *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
         axes: Sequence[str] | None = None,
         only: Probes = None,
         skip: Probes = None,
         rtol: float | None = None,
         atol: float | None = None,
+        **unknown: object,
     ) -> LimitsResult:
-        """Fail if the op breaks at a limit of size or layout, given one small call: op(*args).
+        """Fail if the op breaks at a limit of size or layout, given one call: op(*args, **kwargs).
 
-        If an argument requires a gradient, the backward pass is checked too. `only` and `skip`
-        name probes: axes, strides, tables, bounds, alignment, stream and empty. `axes` has a string
-        for each array, as in ["b t _", "b t"]: axes of one name grow together, and _ never grows.
+        If an argument, or a parameter of a module, requires a gradient, the backward pass is
+        checked too. `only` and `skip` name probes: races, axes, strides, tables, bounds, alignment,
+        stream and empty. `axes` has a string for each array, as in ["b t _", "b t"]: axes of one
+        name grow together, and _ never grows.
         """
         _check_callable(op)
-        with current.check_log().unfenced():
-            return check_limits(self._device, op, args, axes, only, skip, *_tolerances(rtol, atol))
+        call, choice = Call(op, args, _keywords(kwargs, unknown)), ProbeChoice.read(only, skip)
+        preset = partial(limits.run, choice=choice)
+        error_of = partial(
+            message.of_limits, probes=choice.names, skipped=choice.skipped, guessed=axes is None
+        )
+        trials = self._check(call, preset, error_of, rtol, atol, axes=axes, can_be_dry=True)
+        return LimitsResult(tuple(trials))
 
     def rows(
         self,
@@ -60,14 +82,51 @@ class Checks:
         `range`, or a function of a NumPy generator and a shape.
         """
         _check_callable(op)
-        inputs = read_inputs(self._device, row_shape, dtype, values)
-        with current.check_log().unfenced():
-            check_rows(self._device, op, inputs, *_tolerances(rtol, atol))
+        batch = samples.draw_batch(samples.read_inputs(self._device, row_shape, dtype, values))
+        self._check(Call(op, batch, {}), rows.run, message.of_rows, rtol, atol, exact=True)
 
     def overwrites(self, op: Callable[[Any], object], shape: Shape, dtype: Any) -> None:
         """Fail if op(out) reads `out`, leaves some of it unwritten, or writes outside it."""
         _check_callable(op)
-        check_overwrites(self._device, op, shape, dtype)
+        call = overwrites.call_of(self._device, op, shape, dtype)
+        self._check(call, overwrites.run, message.of_overwrites)
+
+    def _check(
+        self,
+        call: Call,
+        preset: Callable[[Engine, Settings], None],
+        error_of: Callable[..., Exception | None],
+        rtol: float | None = None,
+        atol: float | None = None,
+        *,
+        axes: Sequence[str] | None = None,
+        exact: bool = False,
+        can_be_dry: bool = False,
+    ) -> list[Trial]:
+        """Run a preset on the call, record its trials, and raise the error that they call for."""
+        log, on_host = current.check_log(), self._device.emulated
+        rtol = None if rtol is None else tolerance("rtol", rtol)
+        atol = None if atol is None else tolerance("atol", atol)
+        with log.unfenced(), call.on_its_gpu(on_host=on_host):
+            example = Example(call, on_host=on_host)
+            named = None if axes is None else axis_sets.named(example.passed, axes)
+            is_torch = all(each.framework.name == "torch" for each in example.toolkits)
+            is_dry = can_be_dry and is_torch and bool(current.dry_runs)
+            if is_dry:
+                for argument in example.arguments:
+                    argument.toolkit.write_source_for_gpu()
+            journal = Journal.open(repr([each.shape for each in example.arguments]))
+            engine = Engine(runner := Runner(self._device, example, journal))
+            time_limit = current.timeout() or TIME_LIMIT
+            preset(
+                engine, Settings(rtol, atol, exact, named, on_host, is_dry, runner.room, time_limit)
+            )
+            trials = engine.trials
+            log.trials.extend(trials)
+            if error := error_of(trials, strict=log.strict):
+                vars(error)["trials"] = tuple(trials)
+                raise explains_fault(error) if runner.lost else error
+        return trials
 
 
 def _check_callable(op: object) -> None:
@@ -77,8 +136,16 @@ def _check_callable(op: object) -> None:
         )
 
 
-def _tolerances(rtol: object, atol: object) -> tuple[float | None, float | None]:
-    return (
-        None if rtol is None else tolerance("rtol", rtol),
-        None if atol is None else tolerance("atol", atol),
-    )
+def _keywords(kwargs: object, unknown: Mapping[str, object]) -> Mapping[str, object]:
+    """Check the op's keyword arguments. `unknown` has those that were given to `limits` itself."""
+    for name in unknown:
+        raise ArgumentTypeError(
+            f"gpu_check.limits has no argument {name!r}{did_you_mean(name, _OPTIONS)}; if it is "
+            f'the op\'s, give it as kwargs={{"{name}": ...}}'
+        )
+    kwargs = {} if kwargs is None else kwargs
+    if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
+        raise ArgumentTypeError(
+            f'kwargs is a {type(kwargs).__name__}; give a dict with names as keys, as in {{"w": w}}'
+        )
+    return kwargs

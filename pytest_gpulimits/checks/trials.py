@@ -14,13 +14,15 @@ class Trial:
         what: The argument, the axis and the limit, in words.
         verdict: "passed", "refused" or "not checked". A check that raises also has "failed" ones.
         reason: What went wrong, the op's own error, or why it was not checked and the cure. For a
-            pass, what could not be compared.
-        elements: The size of the largest array that the op was run on. None if it was not run.
+            pass, a remark such as "on hollow memory".
+        elements: The size of the largest array that the op was run on. None if it was not run, or
+            if no access is known to have gone that far.
         details: More lines for a failure's message.
         reproducer: For a failure, a script that builds the inputs and calls the op.
         check: Which of the test's calls of `gpu_check` this trial belongs to, from 0.
         op: The op's name.
         evaluated: Whether its Triton launches were only evaluated, and not made.
+        bad_launch: Whether it failed by a launch that the driver refuses.
     """
 
     probe: str
@@ -33,6 +35,7 @@ class Trial:
     check: int = field(default=0, repr=False)
     op: str = field(default="", repr=False)
     evaluated: bool = field(default=False, repr=False)
+    bad_launch: bool = field(default=False, repr=False)
 
     @property
     def message(self) -> str:

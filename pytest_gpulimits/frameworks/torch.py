@@ -77,7 +77,7 @@ class Torch(Framework):
         return bool(
             type(array) in (self.module.Tensor, self.module.nn.Parameter)
             and array.is_cuda
-            and array.device.index == self.ordinal()
+            and array.device.index == self.module.cuda.current_device()
             and array.layout is self.module.strided
             and array.is_contiguous()
             and not array.is_neg()
@@ -121,7 +121,10 @@ class Torch(Framework):
         return array.to(self.dtype(name))
 
     def ordinal(self) -> int:
-        return 0 if self.on_host else int(self.module.cuda.current_device())
+        if self.on_host:
+            return 0
+        index = None if isinstance(self._device, str) else self._device.index
+        return int(self.module.cuda.current_device() if index is None else index)
 
     def stream(self) -> int:
         return 0 if self.on_host else int(self.module.cuda.current_stream(self._device).cuda_stream)
@@ -131,7 +134,7 @@ class Torch(Framework):
         return has_context() and cuda.is_initialized() and bool(cuda.is_current_stream_capturing())
 
     def kernel(self, source: str, name: str) -> Kernel | None:
-        return _compile(self.module, source, name, self.ordinal())
+        return _compile(self.module, source, name, named(self.name).ordinal())
 
     def kernel_argument(self, array: Array) -> object:
         """CuPy accepts no tensors, but passes a pointer as it passes any other eight bytes."""

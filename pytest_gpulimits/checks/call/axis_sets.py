@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...exceptions import ArgumentTypeError, InputError, is_explained
 from ...frameworks.toolkits.numpy import Sizes
-from .example import Argument
+from .argument import Argument
 
 __tracebackhide__ = is_explained
 

@@ -1,151 +1,162 @@
 """The example call: an op and its arguments, as every probe sees them."""
 
 import inspect
-import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import frameworks
 from ...exceptions import InputError, is_explained
 from ...frameworks import framework_of, to_host, wait_for
 from ...frameworks.protocol import Array, Framework
 from ...frameworks.toolkits import Toolkit, toolkit_for
-from ...frameworks.toolkits.numpy import Sizes
+from ...frameworks.toolkits.numpy import ModuleState
 from . import nesting
+from .argument import Argument
 
 __tracebackhide__ = is_explained
 
+RESULT = "result"  # What messages call the op's return value.
 _SAMPLE_ELEMENTS = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class Argument:
-    """One array that the op is given.
+class Call(NamedTuple):
+    """A call as the user gave it."""
 
-    Attributes:
-        name: What messages call it: the op's parameter, and the keys that lead to it.
-        values: Our own copy of its values. The op never gets this array itself.
-        order: Its axes, from the largest stride to the smallest. Every run keeps this order.
-        needs_gradient, is_leaf: As torch uses those words.
-    """
-
-    name: str
-    toolkit: Toolkit
-    values: Array
-    order: Sizes
-    needs_gradient: bool = False
-    is_leaf: bool = True
-
-    @classmethod
-    def of(cls, name: str, framework: Framework, array: Array) -> "Argument":
-        toolkit = toolkit_for(framework)
-        strides, shape = toolkit.strides(array), array.shape
-        # The stride of a broadcast axis or of an axis of size 1 says nothing of the order.
-        placed = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
-        ranked = iter(sorted(placed, key=lambda axis: -abs(strides[axis])))
-        order = tuple(next(ranked) if axis in placed else axis for axis in range(len(shape)))
-        gradient = toolkit.needs_gradient(array)
-        return cls(name, toolkit, toolkit.snapshot(array), order, gradient, toolkit.is_leaf(array))
+    op: Callable[..., Any]
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
 
     @property
-    def framework(self) -> Framework:
-        return self.toolkit.framework
+    def name(self) -> str:
+        """The op's name. A method, such as `apply` or `forward`, goes by its class's."""
+        op = getattr(self.op, "func", self.op)  # Of a `functools.partial`.
+        owner = getattr(op, "__self__", None)
+        if owner is not None and not inspect.ismodule(owner):
+            op = owner
+        return str(getattr(op, "__name__", type(op).__name__))
 
-    @property
-    def shape(self) -> Sizes:
-        return tuple(self.values.shape)
+    def leaves(self) -> Iterator[tuple[str, Any]]:
+        """Yield all in the arguments that is not a container, with its name."""
+        names = _parameter_names(self.op, len(self.args))
+        for name, value in [*zip(names, self.args, strict=True), *self.kwargs.items()]:
+            yield from nesting.leaves(value, f"{name}_" if name == RESULT else name)
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self.framework.itemsize(self.values.dtype)
-
-    @property
-    def kind(self) -> str:
-        """The kind of its dtype, as in `numpy.dtype.kind`."""
-        return self.framework.kind(self.values.dtype)
-
-    def dense_strides(self, shape: Sequence[int]) -> Sizes:
-        """Return the strides of an array of that shape with no gaps, in this argument's order."""
-        strides, step = [0] * len(shape), 1
-        for axis in reversed(self.order):
-            strides[axis], step = step, step * max(1, shape[axis])
-        return tuple(strides)
-
-    def holding(self, values: Array) -> "Argument":
-        """Return this argument with other values: an array of any framework, of any shape."""
-        label = self.framework.label(self.values.dtype)
-        return replace(self, values=self.framework.cast(self.framework.adopt(values), label))
+    def on_its_gpu(self, *, on_host: bool) -> AbstractContextManager[object]:
+        """Within the block, the GPU of the first array is the current one."""
+        for _, leaf in self.leaves():
+            if framework := _framework_here(leaf, on_host):
+                return toolkit_for(framework).on_device_of(leaf)
+        where = "the host, as the device is emulated" if on_host else "the GPU"
+        raise InputError(
+            f"no argument of the op is an array on {where}; give the op and then its arrays, "
+            "as in gpu_check.limits(op, x, weight)"
+        )
 
 
 class Example:
-    """An op and the arguments of one call to it.
+    """A call, with our own copies of its arrays.
 
     Attributes:
-        arguments: The arrays on the device, in order. One that is given twice is listed once.
-        toolkit: That of the first of them.
+        arguments: The arrays on the device: the positional ones, the keywords, and then the state
+            of any modules. One that is given twice is listed once.
+        passed: Those that are not the state of a module.
+        toolkit: That of the first.
         name2sample: A copy on the host of each one's first values, to be read after a GPU fault.
-        _given: The arguments as the user nested them.
-        _id2number: Each array's place in `arguments`.
+        modules: The state of the op, if it is a module, and of the modules among its arguments.
+        state2number: The place in `arguments` of each array of that state.
     """
 
-    def __init__(self, op: Callable[..., Any], given: Sequence[object], *, on_host: bool) -> None:
-        self.op, self._given = op, tuple(given)
+    def __init__(self, call: Call, *, on_host: bool) -> None:
+        self.call, self._on_host = call, on_host
         self.arguments: list[Argument] = []
         self._id2number: dict[int, int] = {}
-        for parameter, value in zip(_parameter_names(op, len(given)), given, strict=True):
-            for name, leaf in nesting.leaves(value, parameter):
-                framework = framework_of(leaf)
-                usable = framework and framework.on_host == on_host
-                if framework and usable and toolkit_for(framework).is_ordinary(leaf):
-                    wait_for(leaf)
-                    if self._id2number.setdefault(id(leaf), len(self.arguments)) == len(
-                        self.arguments
-                    ):
-                        self.arguments.append(Argument.of(name, framework, leaf))
-        if not self.arguments:
-            where = "the host, as the device is emulated" if on_host else "the GPU"
-            raise InputError(
-                f"no argument of the op is an array on {where}; give the op and then its arrays, "
-                "as in gpu_check.limits(op, x, weight)"
-            )
+        name2leaf = dict(call.leaves())
+        self._add_arrays(name2leaf)
+        self.passed = list(self.arguments)
         self.toolkit = self.arguments[0].toolkit
+        self.modules = _module_state({"self": getattr(call.op, "__self__", call.op), **name2leaf})
+        self.state2number = self._add_arrays(self.modules.name2array if self.modules else {})
         self.name2sample = {
             each.name: to_host(each.values.reshape(-1)[:_SAMPLE_ELEMENTS])
             for each in self.arguments
         }
+
+    def _add_arrays(self, name2leaf: Mapping[str, Any]) -> dict[str, int]:
+        """Add the arrays among these to `arguments`, and return the place of each."""
+        name2number = {}
+        for name, leaf in name2leaf.items():
+            if framework := _framework_here(leaf, self._on_host):
+                if id(leaf) not in self._id2number:
+                    wait_for(leaf)
+                    self._id2number[id(leaf)] = len(self.arguments)
+                    self.arguments.append(Argument.of(name, framework, leaf))
+                name2number[name] = self._id2number[id(leaf)]
+        return name2number
 
     @property
     def toolkits(self) -> list[Toolkit]:
         """One toolkit for each framework that the arguments use."""
         return list({each.framework.name: each.toolkit for each in self.arguments}.values())
 
-    def nested(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
-        """Return the op's arguments, with `arrays` in the places of `arguments`.
+    @property
+    def is_mutable(self) -> bool:
+        """Whether every array can be laid out in memory of our choice, as JAX's cannot."""
+        return all(each.framework.is_mutable for each in self.arguments)
+
+    def number_of(self, leaf: object) -> int | None:
+        """Return the place in `arguments` of one of the user's arrays. None for anything else."""
+        return self._id2number.get(id(leaf))
+
+    def with_arrays(self, arrays: Sequence[Array], seed: int) -> Call:
+        """Return the call, with `arrays` in the places of `arguments`.
 
         Any other array, such as a list of lengths on the host, is copied, as the op may change it.
+        A random generator is replaced by one that starts from `seed`.
         """
+        toolkits = _loaded_toolkits()
 
         def choose(leaf: Any) -> Any:
-            if id(leaf) in self._id2number:
-                return arrays[self._id2number[id(leaf)]]
+            if (number := self.number_of(leaf)) is not None:
+                return arrays[number]
             framework = None if isinstance(leaf, np.generic) else framework_of(leaf)
-            is_mutable = framework and framework.is_mutable
-            return toolkit_for(framework).snapshot(leaf) if framework and is_mutable else leaf
+            if framework:
+                return toolkit_for(framework).snapshot(leaf) if framework.is_mutable else leaf
+            return next(filter(None, (each.new_generator(leaf, seed) for each in toolkits)), leaf)
 
-        return tuple(nesting.replaced(self._given, choose))
+        return Call(self.call.op, *nesting.replaced([self.call.args, self.call.kwargs], choose))
+
+    def with_state(self, arrays: Sequence[Array], function: Callable[[], Any]) -> Any:
+        """Return `function()`, during which the modules hold their part of `arrays`."""
+        if self.modules is None:
+            return function()
+        name2array = {name: arrays[number] for name, number in self.state2number.items()}
+        return self.modules.call(name2array, function)
+
+
+def _framework_here(value: object, on_host: bool) -> Framework | None:
+    """Return the framework of an array that is on the device, and that can be rebuilt."""
+    framework = framework_of(value)
+    if framework and framework.on_host == on_host and toolkit_for(framework).is_ordinary(value):
+        return framework
+    return None
+
+
+def _loaded_toolkits() -> list[Toolkit]:
+    return [toolkit_for(each) for each in frameworks.loaded()]
+
+
+def _module_state(name2value: Mapping[str, object]) -> ModuleState | None:
+    return next(filter(None, (each.module_state(name2value) for each in _loaded_toolkits())), None)
 
 
 def _parameter_names(op: Callable[..., Any], count: int) -> list[str]:
     """Return the names of the op's first parameters, with "arg0" and so on where it shows none."""
-    names: list[str] = []
-    with suppress(TypeError, ValueError):  # A built-in function may have no signature.
-        parameters = inspect.signature(getattr(op, "forward", op)).parameters.values()
-        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    names = next(filter(None, (each.parameter_names(op) for each in _loaded_toolkits())), [])
+    if not names:
+        with suppress(TypeError, ValueError):  # A built-in function may have no signature.
+            parameters = inspect.signature(getattr(op, "forward", op)).parameters.values()
+            names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return [*names[:count], *(f"arg{number}" for number in range(len(names), count))]

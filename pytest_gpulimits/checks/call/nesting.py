@@ -1,7 +1,23 @@
-"""Walk the tuples, lists and dicts that hold an op's arguments and results."""
+"""Walk the tuples, lists, dicts and dataclasses that hold an op's arguments and results."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
+
+from ...frameworks import framework_of
+
+
+def _fields(value: object) -> dict[str, Any]:
+    """Return the fields of a dataclass or a namespace that holds an array. Otherwise none."""
+    if isinstance(value, SimpleNamespace):
+        fields = vars(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    else:
+        return {}
+    return fields if any(framework_of(leaf) for _, leaf in leaves(fields, "")) else {}
 
 
 def _children(value: object, name: str) -> list[tuple[str, Any]] | None:
@@ -10,7 +26,7 @@ def _children(value: object, name: str) -> list[tuple[str, Any]] | None:
         return [(f"{name}[{key!r}]", item) for key, item in value.items()]
     if isinstance(value, tuple | list):
         return [(f"{name}[{number}]", item) for number, item in enumerate(value)]
-    return None
+    return [(f"{name}.{field}", item) for field, item in _fields(value).items()] or None
 
 
 def leaves(value: object, name: str) -> Iterator[tuple[str, Any]]:
@@ -22,16 +38,33 @@ def leaves(value: object, name: str) -> Iterator[tuple[str, Any]]:
         yield from leaves(child, child_name)
 
 
-def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
-    """Return new containers of the same types, with `replace(leaf)` in the place of each leaf."""
+def _with_fields(value: Any, fields: Mapping[str, Any]) -> Any:
+    """Return a copy with those fields. `__init__` is not called, as it may check or compute."""
+    new = copy.copy(value)
+    for field, item in fields.items():
+        object.__setattr__(new, field, item)  # That works on a frozen dataclass too.
+    return new
+
+
+def replaced(
+    value: Any,
+    replace: Callable[[Any], Any],
+    rebuild: Callable[[Any, Mapping[str, Any]], Any] = _with_fields,
+) -> Any:
+    """Return new containers of the same types, with `replace(leaf)` in the place of each leaf.
+
+    `rebuild` takes a dataclass or a namespace, and its new fields.
+    """
     if isinstance(value, Mapping):
-        items = {key: replaced(item, replace) for key, item in value.items()}
+        items = {key: replaced(item, replace, rebuild) for key, item in value.items()}
         if not isinstance(value, dict):
             return items
         same_type = value.copy()
         same_type.update(items)
         return same_type
     if isinstance(value, tuple | list):
-        new = [replaced(item, replace) for item in value]
+        new = [replaced(item, replace, rebuild) for item in value]
         return getattr(type(value), "_make", type(value))(new)
+    if fields := _fields(value):
+        return rebuild(value, replaced(fields, replace, rebuild))
     return replace(value)

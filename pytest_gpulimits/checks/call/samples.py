@@ -1,7 +1,7 @@
 """Draw the small batch that `gpu_check.rows` uses as its example."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,12 @@ from ...launch.device import Device
 __tracebackhide__ = is_explained
 
 Values = range | Callable[[np.random.Generator, tuple[int, ...]], Any] | None
+
+# The rows in the small batch: the first of these that fits in `_BATCH_BYTES`. With an odd count, an
+# offset that has wrapped by a power of 2 cannot land on a copy of the right row.
+_BATCH_ROWS = 61, 13, 5, 3
+_BATCH_BYTES = 2**22
+_LARGEST_ROW_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -77,3 +83,15 @@ def read_inputs(device: Device, row_shape: Any, dtype: Any, values: Any) -> list
     if any(0 in each.row_shape for each in inputs):
         raise InputError(f"row_shape is {row_shape!r}; a row must hold something")
     return inputs
+
+
+def draw_batch(inputs: Sequence[Input]) -> list[Array]:
+    """Return a few random rows of each input, the same in every process."""
+    widest = max(math.prod(each.row_shape) * each.framework.itemsize(each.dtype) for each in inputs)
+    if widest > _LARGEST_ROW_BYTES:
+        raise InputError(
+            f"a row takes {widest:,} bytes; give a row_shape that takes 256 MiB or less"
+        )
+    count = next((n for n in _BATCH_ROWS if n * widest <= _BATCH_BYTES), _BATCH_ROWS[-1])
+    rng = np.random.default_rng(0)
+    return [each.draw(rng, count) for each in inputs]

@@ -1,187 +1,219 @@
-"""The op's results on the example itself, and how closely another run must match them."""
+"""Run the example itself, to learn what every other run is compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ...exceptions import InputError, is_explained
-from ...frameworks import dtype_name, to_host
-from ..call.example import Argument
-from ..oracles import comparison
-from ..oracles.closeness import default_rtol, typical
-from ..oracles.comparison import Difference, Tolerance
-from ..oracles.results import Outcome, Result
-from ..run.in_process import Run, Runner
-from ..run.layouts import Dense
+from ..call.axis_sets import listed
+from ..call.example import Example
+from ..oracles.closeness import is_telling
+from ..oracles.oracle import Oracle
+from ..oracles.same import Same
+from ..run.layouts import AsGiven, Dense
+from ..run.memory import Guarded, Poisoned
+from ..run.outcome import Outcome, Status
+from ..run.variation import Mode, Variation
+from ..steps import Observation, Steps
+from .rounding import expected_values
+from .subject import Settings, Subject
 
 __tracebackhide__ = is_explained
 
-_DTYPE2EPSILON = {
-    "float16": 2.0**-10,
-    "bfloat16": 2.0**-7,
-    **dict.fromkeys(["float32", "complex64"], 2.0**-23),
-    **dict.fromkeys(["float64", "complex128"], 2.0**-52),
-}
-# The default atol allows this many times what a result moves by when the inputs round otherwise.
-_NOISE_FACTOR = 16
-# A value outside the tolerances may still be off by 4 times the most that it moves in 8 such runs.
-_SENSITIVITY_FACTOR, _DRAWS = 4, 8
+_REPEATS = 3
+_HANG_SECONDS = 30  # How long a small run may take, beyond ten times the example's own time.
+
+_SAME_VALUES = "its arguments have the example's values"
+_RANDOM = "the op is random, and may draw otherwise for another layout"
+_STRAYS = "even the example's values are unreliable: see what the probe bounds finds"
 
 
-class ExampleFails(Exception):
-    """The op faults on the example itself, or cannot be run. The argument is the run's outcome."""
+def study(example: Example, settings: Settings) -> Steps[Subject | None]:
+    """Return the op as a subject for the probes. None if even the example cannot be run."""
+    first = yield from _first_call(example, settings)
+    if not first.is_clean:
+        yield replace(first.variation, reported=True)
+        return None
+    # autograd forbids a change to a leaf, so an op that makes one uses it as scratch space.
+    scratch = {each.name for each in example.arguments if each.needs_gradient and each.is_leaf}
+    in_place = tuple(name for name in first.outcome.changed if name not in scratch)
+    plain = first.variation.in_mode(in_place=in_place, is_first=False, raises=False)
+    again = yield replace(plain.in_mode(forks=False), keeps_values=True)
+    if again.outcome.status in (Status.REFUSED, Status.NO_MEMORY):
+        raise InputError(f"the op cannot be called twice on its example: {again.outcome.text}")
+    if not again.is_clean:
+        yield replace(again.variation, reported=True)
+        return None
+    outcome = again.outcome
+    if not (outcome.results or settings.is_dry):
+        raise InputError(
+            "the op returns no array and changes no argument, so there is nothing to check; "
+            "return its result"
+        )
+    time_limit = min(settings.time_limit, _HANG_SECONDS + 10 * outcome.seconds)
+    may_change = {*first.outcome.changed, *outcome.changed}
+    subject = yield from _learn(
+        example, settings, replace(plain, time_limit=time_limit), outcome, may_change
+    )
+    yield from _what_is_not_compared(subject)
+    given = _as_given(example)
+    if given and not any(isinstance(each, AsGiven) for each in plain.layouts):
+        yield subject.vary(
+            "the call as given, in its own layout",
+            given,
+            need=sum(each.reach * each.argument.itemsize for each in given.values()),
+            notes=("the expected values are those for contiguous copies of the arguments",),
+        )
+    return subject
 
 
-def _has_changed(argument: Argument, outcome: Outcome) -> bool:
-    after = outcome.results[argument.name].values
-    return not np.array_equal(after, to_host(argument.values), equal_nan=True)
+def _as_given(example: Example) -> dict[int, Dense]:
+    return {n: AsGiven(each) for n, each in enumerate(example.arguments) if each.is_view}
 
 
-class Baseline:
-    """Making one runs the op on the example a few times.
+def _ways_to_call(example: Example, settings: Settings) -> Iterator[Variation]:
+    """Yield the example's call, ever nearer to how the user gave it.
 
-    Attributes:
-        results: What it gave, by name.
-        random: Whether it draws random numbers. Then no value is compared.
-        unstable: The results that are not compared, as they differ from run to run.
-        measurable: Whether it still works while its allocations are watched.
-        peak: The most bytes that it allocated at once.
-        rtol, atol: The tolerances that the user gave.
-        tolerances: Those in force, for each result.
+    Zeros around and in its arrays make even an op that strays give the same result each time.
     """
-
-    def __init__(self, runner: Runner, rtol: float | None, atol: float | None) -> None:
-        self._runner, self.rtol, self.atol = runner, rtol, atol
-        # autograd forbids a change to a leaf, so an op that makes one uses it as scratch space.
-        arguments = runner.example.arguments
-        runner.changed = [
-            n for n, a in enumerate(arguments) if not (a.needs_gradient and a.is_leaf)
-        ]
-        first = self._require(runner.run_example())
-        runner.changed = [
-            number
-            for number in runner.changed
-            if runner.compares_values and _has_changed(arguments[number], first)
-        ]
-        self.results = self._require(runner.run(Run("reference", resume=False))).results
-        if not self.results and runner.compares_values:
-            raise InputError(
-                "the op returns no array and changes no argument, so there is nothing to check; "
-                "return its result"
+    dense = tuple(Dense(each) for each in example.arguments)
+    given = tuple(_as_given(example).get(number, each) for number, each in enumerate(dense))
+    mode = Mode(is_first=True, evaluated=settings.is_dry, near_misses=False)
+    for layouts in dict.fromkeys([dense, given]):
+        for allocations in True, False:
+            call = Variation(
+                "the call as given",
+                layouts,
+                Guarded(poisons=False, allocations=allocations),
+                mode,
+                time_limit=settings.time_limit,
+                valid_because=_SAME_VALUES,
+                reported=False,
             )
-        measured = runner.run(Run("measure", measured=True))
-        self.measurable, self.peak = not measured.problem, measured.measurement.peak
-        self.random = measured.measurement.drew
-        moved = self._movements(0) if atol is None and not self.random else {}
-        # A result that has cancelled to nothing but rounding errors moves by its whole size.
-        noise = {name: typical(each) for name, each in moved.items()}
-        self.tolerances = {
-            name: self.tolerance(each, noise.get(name, 0)) for name, each in self.results.items()
-        }
-        self.unstable = {
-            name
-            for name, each in self.results.items()
-            if self.random
-            or name not in first.results
-            or comparison.against(first.results[name], each.values, self.tolerances[name])
-        }
+            yield call
+    yield call.in_mode(raises=True)
 
-    @staticmethod
-    def _require(outcome: Outcome) -> Outcome:
-        if outcome.failure or outcome.obstacle:
-            raise ExampleFails(outcome)
-        if outcome.problem:
-            raise InputError(f"the op cannot be called twice on its example: {outcome.problem}")
-        return outcome
 
-    def _movements(self, seed: int) -> dict[str, NDArray[Any]]:
-        """Return how far each value of the results moves if half the inputs lose their last bit."""
-        layouts, rng = {}, np.random.default_rng(seed)
-        for number, each in enumerate(self._runner.example.arguments):
-            if epsilon := _DTYPE2EPSILON.get(dtype_name(each.values.dtype)):
-                nudged = to_host(each.values) * (1 - epsilon * rng.integers(2, size=each.shape))
-                layouts[number] = Dense(each.holding(nudged))
-        moved = self._runner.run(Run(f"noise {seed}", layouts)).results if layouts else {}
-        with np.errstate(all="ignore"):
-            return {
-                name: np.asarray(abs(each.values - self.results[name].values))
-                for name, each in moved.items()
-                if each.values.dtype.kind in "fc"
-                and name in self.results
-                and each.shape == self.results[name].shape
-            }
+def _first_call(example: Example, settings: Settings) -> Steps[Observation]:
+    """Find a way to call the op that it takes. If there is none, its own error is raised."""
+    for call in _ways_to_call(example, settings):
+        seen = yield call
+        if seen.outcome.status is Status.NO_BACKWARD:
+            reason = f"it raises {seen.outcome.text}, so only the forward pass is checked"
+            yield Variation("the backward pass", obstacle=reason)
+            seen = yield call.in_mode(upstream=None)
+        if seen.outcome.status not in (Status.REFUSED, Status.BROKEN, Status.NO_MEMORY):
+            break
+    return seen
 
-    @cached_property
-    def _sensitivities(self) -> dict[str, NDArray[Any]]:
-        """How far rounding can move each value: the largest of its `_movements` in several runs.
 
-        Each is raised to its result's mean, as a value that has cancelled to nearly 0 keeps the
-        errors of its larger terms. That mean is capped at the tolerance for a typical input, or an
-        additive mask of -1e9 would excuse any error.
-        """
-        name2most: dict[str, NDArray[Any]] = {}
-        for seed in range(1, 1 + _DRAWS):
-            for name, moved in self._movements(seed).items():
-                name2most[name] = np.fmax(name2most.get(name, 0), np.nan_to_num(moved, posinf=0))
-        floats = (each for each in self._runner.example.arguments if each.kind in "fc")
-        least = min(filter(None, (typical(to_host(each.values)) for each in floats)), default=0)
-        return {
-            name: np.fmax(most, min(most.mean(), self.tolerances[name].rtol * least))
-            for name, most in name2most.items()
-            if most.size
-        }
+def _differing(variations: Iterable[Variation]) -> Steps[frozenset[str]]:
+    """Run these as experiments, and return the results that are not the example's in any."""
+    names = set[str]()
+    for each in variations:
+        seen = yield each.as_experiment()
+        names.update(found.name for found in seen.evidence.comparison.differences)
+    return frozenset(names)
 
-    def _is_rounding(self, got: Result, wanted: Result) -> bool:
-        """Whether each value that differs is so ill-conditioned that rounding could explain it."""
-        if got.values.shape != wanted.values.shape or (got.values != got.values).any():
-            return False
-        if (moved := self._sensitivities.get(got.name)) is None:
-            return False
-        with np.errstate(all="ignore"):
-            near = abs(got.values - wanted.values) <= _SENSITIVITY_FACTOR * moved
-        rest = np.where(near, np.nan, wanted.values)
-        found = comparison.against(got, rest, self.tolerances[got.name])
-        return not (found and found.gross)
 
-    def tolerance(self, result: Result, noise: float) -> Tolerance:
-        """Return the user's tolerances, or those that suit the least precise dtype in the call."""
-        inputs = [dtype_name(each.values.dtype) for each in self._runner.example.arguments]
-        usual = default_rtol([result.dtype, *inputs]) if result.values.dtype.kind in "fc" else 0
-        rtol = usual if self.rtol is None else self.rtol
-        # A user who tightens rtol is not overruled by the allowance for noise.
-        usual_atol = rtol * typical(result.values) + _NOISE_FACTOR * noise * (rtol >= usual)
-        return Tolerance(rtol, usual_atol if self.atol is None else self.atol)
+def _without(name2expected: Mapping[str, Same], names: Collection[str]) -> dict[str, Same]:
+    return {name: each for name, each in name2expected.items() if name not in names}
 
-    def has_nan(self, name: str) -> bool:
-        """Whether the example's own result has a NaN or an infinity, or has no such result."""
-        return name not in self.results or not np.isfinite(self.results[name].values).all()
 
-    def difference(
-        self, outcome: Outcome, reference: Mapping[str, Result] | None = None
-    ) -> Difference | None:
-        """Return where a run that should change nothing first differs from the example's."""
-        for name, wanted in (reference or self.results).items():
-            if (got := outcome.results.get(name)) is None:
-                continue
-            if name not in self.unstable:
-                found = comparison.against(got, wanted.values, self.tolerances[name])
-                chosen = self.rtol is not None or self.atol is not None
-                if found and (chosen or (found.gross and not self._is_rounding(got, wanted))):
-                    return found
-            elif not self.has_nan(name) and (found := comparison.nan_in(got)):
-                return replace(found, source=None)
+def _learn(
+    example: Example, settings: Settings, plain: Variation, outcome: Outcome, may_change: set[str]
+) -> Steps[Subject]:
+    """Find which results can be relied on. `plain` is the call that gave `outcome`."""
+    results = {} if settings.is_dry else outcome.results
+    expected: dict[str, Same] = {}
+    measured = outcome
+    if not settings.is_dry:
+        experiment = plain.as_experiment(keeps_values=True)
+        expected = yield from expected_values(example, settings, experiment, results)
+        measured = (yield plain.as_experiment().in_mode(measured=True)).outcome
+    nan_free = {name for name, each in results.items() if each.is_finite}
+    oracle = Oracle(expected, tuple(results), nan_free, may_change=may_change)
+    call = replace(plain, oracle=oracle, reported=True)
+
+    repeats = tuple(
+        replace(call.in_mode(repeat=number, forks=False), what="the example, called again")
+        for number in range(1, 1 + _REPEATS)
+        if not settings.is_dry
+    )
+    varying = yield from _differing(repeats)
+    oracle = replace(oracle, name2expected=_without(expected, varying))
+    call = replace(call, oracle=oracle)
+    random = yield from _differing([] if settings.is_dry else [call.in_mode(seed=1)])
+
+    poisoned = _with_poison(example, settings, call)
+    unreliable, strays = frozenset[str](), False
+    for each in poisoned:
+        seen = yield each.as_experiment()
+        if seen.evidence.symptom is not None:
+            names = {found.name for found in seen.evidence.comparison.differences}
+            unreliable |= names or results.keys()
+            strays |= isinstance(each.memory, Guarded)
+
+    # An op that seeds itself is random too, though no result changes with our seed.
+    drawn = results.keys() if measured.measurement.drew and not random else random
+    name2doubt = dict.fromkeys(drawn, _RANDOM) | dict.fromkeys(unreliable, _STRAYS)
+    assert isinstance(call.memory, Guarded)
+    base = replace(
+        call.in_mode(near_misses=not strays),
+        memory=replace(call.memory, poisons=not strays),
+        oracle=replace(oracle, nan_free=nan_free - unreliable, name2doubt=name2doubt),
+        blind_spot=None if settings.is_dry else _blind_spot(expected, varying),
+    )
+    return Subject(
+        example,
+        settings,
+        base,
+        outcome,
+        {name: each.tolerance for name, each in expected.items()},
+        varying,
+        random,
+        unreliable,
+        measurable=measured.is_ok,
+        peak=measured.measurement.peak,
+        repeats=repeats,
+        poisoned=poisoned,
+    )
+
+
+def _with_poison(example: Example, settings: Settings, call: Variation) -> tuple[Variation, ...]:
+    if settings.is_dry:  # Each access is held to its tensor's storage, so this needs no poison.
+        strict = call.in_mode(near_misses=True, every_access=True)
+        return (replace(strict, what="every access of the example"),)
+    if not example.is_mutable:
+        return ()
+    assert isinstance(call.memory, Guarded)
+    zones = replace(call.memory, poisons=True)
+    return (
+        replace(call, what="every array between guard zones", memory=zones),
+        replace(call, what="poison in all that the op allocates", memory=Poisoned()),
+    )
+
+
+def _blind_spot(expected: Mapping[str, Same], varying: Collection[str]) -> str | None:
+    """Say why agreement with the example would show nothing, if it would not."""
+    steady = _without(expected, varying).values()
+    if any(is_telling(each.reference.values, each.tolerance.atol) for each in steady):
         return None
+    if varying:
+        return "the op's values change from run to run, so only faults and poison were looked for"
+    return (
+        "the example cannot tell right from wrong, as each of its results is NaN, infinite, or 0 "
+        "to within the tolerance; give it other values"
+    )
 
-    @property
-    def caveat(self) -> str | None:
-        """What a trial that passes has not compared."""
-        if self.random:
-            return "the op is random, so its values were checked only for NaN"
-        if self.unstable:
-            names = ", ".join(sorted(self.unstable))
-            return f"{names} changes from run to run, and was checked only for NaN"
-        return None
+
+def _what_is_not_compared(subject: Subject) -> Steps[None]:
+    """Report the results whose values no probe will see."""
+    results = {} if subject.settings.is_dry else subject.results
+    all_nan = [name for name, each in results.items() if each.size and each.nans.all()]
+    for names, reason in (
+        (all_nan, "on the example they are all NaN; give it other values"),
+        (sorted(subject.varying), "they change from run to run"),
+        (subject.outcome.unread, "they are not in a dense array, container or dataclass"),
+    ):
+        if names:
+            yield Variation(f"the values of {listed(names)}", obstacle=reason)

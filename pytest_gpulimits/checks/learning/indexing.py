@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...frameworks import to_host
-from ..call.example import Argument
-from ..oracles import comparison
-from ..run.in_process import Run
-from ..run.layouts import Dense
-from .subject import Check
+from ..call.argument import Argument
+from ..oracles.oracle import Oracle
+from ..steps import Steps
+from .growth import Growth
+from .subject import Subject
 
 
 def used_indices(argument: Argument) -> NDArray[Any] | None:
@@ -35,15 +35,17 @@ def holds_offsets(argument: Argument) -> bool:
     return bool(steps.min() >= 0 and (steps != 1).any())
 
 
-def indexes(check: Check, number: int, members: Sequence[tuple[int, int]]) -> bool | None:
+def indexes(
+    subject: Subject, number: int, members: Sequence[tuple[int, int]]
+) -> Steps[bool | None]:
     """Whether argument `number` indexes those axes. None if that cannot be told.
 
     It does if the results stay when its values are exchanged for one another, and the slices that
     they name are moved likewise. That call is valid either way, as it has no new index.
     """
-    arguments, baseline = check.example.arguments, check.baseline
+    arguments = subject.example.arguments
     index, used = arguments[number], used_indices(arguments[number])
-    if used is None or len(used) < 2 or baseline.random or holds_offsets(index):
+    if used is None or len(used) < 2 or subject.random or holds_offsets(index):
         return None
     size = arguments[members[0][0]].shape[members[0][1]]
     moved = np.arange(size)
@@ -51,22 +53,29 @@ def indexes(check: Check, number: int, members: Sequence[tuple[int, int]]) -> bo
     values = to_host(index.values)
     changed = {number: index.holding(np.where(values < 0, values, moved[values.clip(0)]))}
     for member, axis in members:
-        each = changed.get(member, arguments[member])
-        changed[member] = replace(
-            each, values=each.toolkit.take(each.values, axis, moved.argsort())
-        )
-    layouts = {member: Dense(each) for member, each in changed.items()}
-    outcome = check.runner.run(
-        Run(f"indexes {number} {members}", layouts, check.guarded, weights=None)
-    )
-    for name, result in outcome.results.items():
-        if name in baseline.results and name not in baseline.unstable:
+        changed[member] = changed.get(member, arguments[member]).taking(axis, moved.argsort())
+    layouts = {n: replace(subject.base.layouts[n], argument=each) for n, each in changed.items()}
+    call = subject.vary(f"{index.name} and the axes {members} permuted", layouts, oracle=Oracle())
+    seen = yield call.in_mode(upstream=None).as_experiment(keeps_values=True)
+    for name, result in seen.outcome.results.items():
+        if expected := subject.base.oracle.name2expected.get(name):
             # A result that has the indexed axis, such as a table that is written to, moves with it.
             axes = [axis for axis, length in enumerate(result.shape) if length == size]
             versions = [result.values, *(result.values.take(moved, axis) for axis in axes)]
-            wanted, tolerance = baseline.results[name].values, baseline.tolerances[name]
-            if all(
-                comparison.against(replace(result, values=v), wanted, tolerance) for v in versions
-            ):
+            if all(expected.match(replace(result, values=each)).error > 1 for each in versions):
                 return False
-    return not outcome.problem
+    return seen.outcome.is_ok
+
+
+def may_be_indexed(subject: Subject, growth: Growth) -> Steps[bool]:
+    """Whether another argument may hold indices or lengths along the axes, so they cannot shrink."""
+    axes = growth.axes
+    for number, argument in enumerate(subject.example.arguments):
+        used = None if number in axes.numbers else used_indices(argument)
+        if used is None or used[-1] > axes.size:
+            continue
+        if not growth.returns_more or used[-1] == axes.size:
+            return True
+        if (yield from indexes(subject, number, axes.members)) is not False:
+            return True
+    return False

@@ -1,163 +1,102 @@
-"""What a check's probes share, and the verdict on a run that should change nothing."""
+"""The op under test, with all that its example has shown. Every probe starts from this."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
-
-import numpy as np
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...hardware.specs.sizes import GIB, format_size
+from ..call.axis_sets import AxisSet
 from ..call.example import Example
-from ..findings import reproducer
-from ..findings.reproducer import Assertion
-from ..oracles import comparison
-from ..oracles.comparison import Difference
-from ..oracles.results import Outcome
-from ..run.allocators import GuardedMemory, PaddedMemory, PoisonedMemory
-from ..run.in_process import Run, Runner
-from ..trials import FAILED, NOT_CHECKED, PASSED, REFUSED, Trial
-from .baseline import Baseline
-
-if TYPE_CHECKING:
-    from ..call.axis_sets import AxisSet
-    from .growth import Growth
+from ..oracles.closeness import Tolerance
+from ..oracles.results import Result
+from ..run.layouts import Dense
+from ..run.outcome import Outcome
+from ..run.variation import Variation
 
 
-def memory_advice(need: int, room: int, purpose: str = "check") -> str:
-    """Say how much memory a run needs, rounded up so that a `vram` of that size is enough."""
-    return (
-        f"{math.ceil(need / GIB)} GiB of real memory would {purpose} it, "
-        f"and this test may take {format_size(room)}"
-    )
-
-
-@dataclass
-class Check:
-    """What a probe is given.
+@dataclass(frozen=True)
+class Settings:
+    """What the user has asked for, and what the machine allows.
 
     Attributes:
+        rtol, atol: The tolerances that the user gave.
+        exact: Whether any error beyond the tolerances is a failure, and not just a gross one.
         named_axes: The axes that the user has said may grow. None leaves that to be guessed.
-        growths: What has been learnt of each set of axes, or else the trial that says why not.
+        on_host: Whether the device is emulated.
+        is_dry: Whether this is a dry run, which evaluates Triton launches and compares nothing.
+        room: The most real memory that a run may need.
+        time_limit: The most seconds that a run may take.
     """
 
-    runner: Runner
-    baseline: Baseline
-    named_axes: "list[AxisSet] | None" = None
-    growths: "dict[AxisSet, Growth | Trial]" = field(default_factory=dict)
+    rtol: float | None
+    atol: float | None
+    exact: bool
+    named_axes: list[AxisSet] | None
+    on_host: bool
+    is_dry: bool
+    room: int
+    time_limit: float
 
     @property
-    def example(self) -> Example:
-        return self.runner.example
+    def has_tolerances(self) -> bool:
+        return self.rtol is not None or self.atol is not None
 
-    @cached_property
-    def between_zones(self) -> tuple[Outcome, Difference | None]:
-        """The example's run with NaN on both sides of every array, and where it is wrong."""
-        outcome = self.runner.run(run := Run("bounds", memory=GuardedMemory))
-        return outcome, self.unwritten(run, outcome) or self.baseline.difference(outcome)
+    def memory_advice(self, need: int, purpose: str = "check") -> str:
+        """Say how much memory a run needs, rounded up so that a `vram` of that size is enough."""
+        return (
+            f"{math.ceil(need / GIB)} GiB of real memory would {purpose} it, "
+            f"and this test may take {format_size(self.room)}"
+        )
 
-    def unwritten(self, run: Run, outcome: Outcome) -> Difference | None:
-        """Find poison in the results of a run between guard zones.
 
-        A NaN that the op computes may have the same bits as poison. So the run is made again on
-        memory that holds zeros, and a value that is NaN there too does not count.
-        """
-        suspects = list(filter(comparison.poison_in, outcome.results.values()))
-        zeros = replace(run, key=f"{run.key} in zeros", memory=PaddedMemory)
-        zeroed = self.runner.run(zeros).results if suspects else {}
-        for each in suspects:
-            again = zeroed.get(each.name)
-            computed = np.isnan(again.values) if again and again.shape == each.shape else np.False_
-            mask = np.asarray(each.unwritten) & ~computed
-            if found := comparison.poison_in(replace(each, unwritten=mask)):
-                return found
-        return None
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What `baseline.study` has learnt.
 
-    @cached_property
-    def _poisoned(self) -> Outcome:
-        return self.runner.run(Run("poisoned", memory=PoisonedMemory))
+    Attributes:
+        base: The example's call, with the oracle that demands the example's results. It lies
+            between guard zones, which hold zeros if the op strays even on the example.
+        outcome: That of the example.
+        tolerances: Those in force, for each result.
+        varying: The results that change from run to run.
+        random: The results that change with the seed of the random generators.
+        unreliable: The results that take values from outside an array, or from unwritten memory.
+        measurable: Whether the op still works while its allocations are watched.
+        peak: The most bytes that it allocated at once.
+        repeats: The example's call again and again, for the probe `races`.
+        poisoned: The example's call with poison around its arrays, and then with poison in all
+            that it allocates, for the probe `bounds`.
+    """
 
-    def leftover(self, name: str) -> Difference | None:
-        """Find values of the example's result that are only what its memory held before.
-
-        Such values agree from run to run while a pool hands out the same block. Swapping the
-        allocator is slow, so they are looked for only once the result has differed.
-        """
-        found = self.baseline.difference(self._poisoned, {name: self.baseline.results[name]})
-        return found and replace(found, unwritten=True)
-
-    @property
-    def strays(self) -> bool:
-        """Whether the op reaches outside an array, or leaves one unwritten, on the example."""
-        outcome, difference = self.between_zones
-        return bool(outcome.failure or difference)
+    example: Example
+    settings: Settings
+    base: Variation
+    outcome: Outcome
+    tolerances: Mapping[str, Tolerance]
+    varying: frozenset[str]
+    random: frozenset[str]
+    unreliable: frozenset[str]
+    measurable: bool
+    peak: int
+    repeats: tuple[Variation, ...]
+    poisoned: tuple[Variation, ...]
 
     @property
-    def guarded(self) -> type[GuardedMemory]:
-        """The memory for a small run. It keeps a bug of `bounds` from failing every probe."""
-        return PaddedMemory if self.strays else GuardedMemory
+    def results(self) -> Mapping[str, Result]:
+        return self.outcome.results
 
-    def try_unchanged(self, probe: str, what: str, run: Run) -> tuple[Trial, Outcome]:
-        """Make a run whose results should be the example's, and judge it."""
-        outcome = self.runner.run(run)
-        difference = self.baseline.difference(outcome)
-        if difference and self.strays:
-            reason = "even the example's values are unreliable: see what the probe bounds finds"
-            return Trial(probe, what, NOT_CHECKED, reason), outcome
-        if difference and self.leftover(difference.name):
-            reason = (
-                f"even on the example, some of {difference.name} is never written; "
-                "return only what the op writes"
-            )
-            return Trial(probe, what, NOT_CHECKED, reason), outcome
-        return self.judge(probe, what, run, outcome, difference), outcome
+    @property
+    def has_backward(self) -> bool:
+        return any(each.origin == "gradient" for each in self.results.values())
 
-    def judge(
-        self, probe: str, what: str, run: Run, outcome: Outcome, difference: Difference | None
-    ) -> Trial:
-        """Return the trial for a run, given where its results differ."""
-        layouts = self.runner.layouts(run)
-        trial = Trial(probe, what, PASSED, self.baseline.caveat, max(e.reach for e in layouts))
-        if reason := outcome.failure or (difference and difference.text):
-            shown = ", ".join(map(str, layouts))
-            resized = any(each.shape != each.argument.shape for each in layouts)
-            assertions = [] if resized and outcome.fault else self.assertions(outcome, difference)
-            poison = reproducer.poisoning(self.runner, outcome, difference)
-            script = reproducer.script(self.runner, layouts, assertions, poison=poison)
-            details = *outcome.notes, f"smallest seen to fail: {shown}"
-            return replace(trial, verdict=FAILED, reason=reason, details=details, reproducer=script)
-        if outcome.refusal:
-            return replace(trial, verdict=REFUSED, reason=outcome.refusal)
-        if outcome.shortage:
-            reason = f"{outcome.shortage}; give a smaller example, or more memory"
-            return replace(trial, verdict=NOT_CHECKED, reason=reason)
-        if outcome.obstacle:
-            return replace(trial, verdict=NOT_CHECKED, reason=outcome.obstacle)
-        return trial
+    def vary(
+        self, what: str, number2layout: Mapping[int, Dense] | None = None, **changes: Any
+    ) -> Variation:
+        """Return a variation that must give the example's results, as its values are the same.
 
-    def assertions(self, outcome: Outcome, difference: Difference | None) -> list[Assertion]:
-        """Return what a reproducer should assert of a run whose results should be the example's.
-
-        After a fault that is every result, as the same stray access may not fault in a script.
+        `number2layout` has the arguments that are laid out otherwise. `changes` are other fields.
         """
-        if difference and difference.is_nan and difference.source is None:
-            return [Assertion(difference.name, expected=None)]
-        baseline, names = self.baseline, [difference.name] if difference else []
-        if outcome.fault:
-            names = self.comparable(baseline.results)
-        return [
-            Assertion(name, rtol=baseline.tolerances[name].rtol, has_nan=baseline.has_nan(name))
-            for name in names
-        ]
-
-    def comparable(self, names: Iterable[str]) -> list[str]:
-        """Return those of the results that have values, all finite and the same in every run."""
-        baseline = self.baseline
-        return [
-            name
-            for name in names
-            if self.runner.compares_values
-            and not (baseline.has_nan(name) or name in baseline.unstable)
-            and baseline.results[name].values.size
-        ]
+        layouts = (number2layout or {}).get
+        laid_out = tuple(layouts(number, each) for number, each in enumerate(self.base.layouts))
+        return replace(self.base, what=what, layouts=laid_out, **changes)

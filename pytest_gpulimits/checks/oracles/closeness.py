@@ -1,7 +1,7 @@
 """Decide whether two runs of one op agree, though they may round differently."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,23 @@ _DTYPE2RANGE = {
     **dict.fromkeys(["float64", "complex128"], (2.0**-1022, 2.0**1023)),
 }
 _FLOAT8_RANGE = 2.0**-6, 240.0
+_DTYPE2EPSILON = {
+    "float16": 2.0**-10,
+    "bfloat16": 2.0**-7,
+    **dict.fromkeys(["float32", "complex64"], 2.0**-23),
+    **dict.fromkeys(["float64", "complex128"], 2.0**-52),
+}
 _SAMPLE = 2**16  # About how many values `typical` looks at.
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+
+
+def epsilon(dtype: str) -> float | None:
+    """Return the relative size of a dtype's last bit. None unless it is a float of 16 or more."""
+    return _DTYPE2EPSILON.get(dtype)
 
 
 def default_rtol(dtypes: Iterable[str]) -> float:
@@ -35,15 +51,25 @@ def value_range(dtype: str) -> tuple[float, float]:
     return 0, np.iinfo(dtype).max if dtype in np.sctypeDict and "int" in dtype else 1
 
 
-def differs(got: NDArray[Any], wanted: NDArray[Any], rtol: float, atol: float) -> NDArray[np.bool_]:
-    """Return a mask of the values that are not within the tolerances. A NaN always differs."""
+def errors(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance) -> NDArray[Any]:
+    """Return each value's error, as a multiple of what the tolerance allows. A NaN's is infinite."""
+    rtol, atol = tolerance
     if wanted.dtype.kind in "biu" and not (rtol or atol):
-        return np.asarray(got != wanted)
+        return np.where(got == wanted, 0, np.inf)
     with np.errstate(all="ignore"):
-        error = abs(got * 1.0 - wanted)
-        return np.asarray(
-            (got != wanted) & ~((error <= atol + rtol * abs(wanted)) & (error < np.inf))
-        )
+        multiples = abs(got * 1.0 - wanted) / (atol + rtol * abs(wanted))
+    return np.where(got == wanted, 0, np.where(np.isnan(multiples), np.inf, multiples))
+
+
+def differs(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
+    """Return a mask of the values that are not within the tolerance. A NaN always differs."""
+    return np.asarray(errors(got, wanted, tolerance) > 1)
+
+
+def is_telling(values: NDArray[Any], atol: float) -> bool:
+    """Whether agreement with these values shows anything. NaN and 0 are what mistakes give too."""
+    with np.errstate(all="ignore"):
+        return bool((np.isfinite(values) & (abs(values * 1.0) > atol)).any())
 
 
 def typical(values: NDArray[Any]) -> float:

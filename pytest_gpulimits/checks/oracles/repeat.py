@@ -1,31 +1,31 @@
 """How a result follows when an axis of the arguments is repeated."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...frameworks.toolkits.numpy import Sizes
-from . import comparison
-from .closeness import default_rtol, value_range
-from .comparison import Difference, Tolerance
+from .closeness import Tolerance, epsilon, is_telling, value_range
+from .difference import Match, against
 from .results import Result
 
 # The powers of the number of repeats that a result may scale by: it stays, it is a sum, it is the
 # gradient of a mean, or it involves a norm.
 _POWERS = 0, 1, -1, 0.5, -0.5
 
-# Rounding errors add up over billions of terms, so a result that is reduced over them gets this.
-_REDUCED_RTOL = 0.1
+_REDUCED_RTOL = 0.1  # The most that is allowed for the rounding errors of a long reduction.
+_MOST_WIDENING = 50  # And the most times that this raises atol.
 _HEADROOM = 4  # A partial sum may be this many times the largest total.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Relation:
     """A result that repeats along some axes, or none, and scales by a power of the repeats.
 
     Attributes:
-        reference: The whole result, for `repeats` repeats of the arguments' block.
+        reference: The result for `repeats` repeats of the arguments' block.
         periods: For each axis that grows, how much it grows with each repeat.
         edge: How many periods at each end may differ from those in the middle, as they do after a
             padded convolution or a decaying recurrence.
@@ -34,7 +34,7 @@ class Relation:
     reference: Result
     repeats: int
     tolerance: Tolerance
-    periods: dict[int, int]
+    periods: Mapping[int, int]
     power: float = 0
     edge: int = 0
 
@@ -44,9 +44,15 @@ class Relation:
         return bool(self.periods) and not self.power
 
     @property
-    def is_precise(self) -> bool:
-        """Whether the call has no dtype of less precision than float32."""
-        return self.tolerance.rtol <= default_rtol(["float32"])
+    def follows(self) -> bool:
+        """Whether the result shows, all along the axis, that the op has taken its length."""
+        return bool(self.periods or self.power) and is_telling(self._middle(), self.tolerance.atol)
+
+    def _middle(self) -> NDArray[np.generic]:
+        values = self.reference.values
+        for axis, period in self.periods.items():
+            values = values.take(self.edge * period + np.arange(period), axis)
+        return values
 
     def scale(self, repeats: float) -> float:
         return float((repeats / self.repeats) ** self.power)
@@ -67,39 +73,63 @@ class Relation:
         middle = np.where(indices < size - edge, edge + indices % period, indices - grown)
         return np.where(indices < edge, indices, middle)
 
-    def difference(
-        self, result: Result, repeats: float, *, loose: bool = False
-    ) -> Difference | None:
-        """Return where a result breaks the relation. If `loose`, allow for a long reduction."""
+    def allowing_for(self, terms: int) -> "Relation":
+        """Return this with the tolerance for a reduction over that many terms, if it is one."""
+        rtol, atol = self.tolerance
+        if self.is_local or not 0 < rtol < _REDUCED_RTOL:
+            return self
+        # A call's rtol follows its coarsest dtype, which may be coarser than this result's.
+        last_bit = max(epsilon(self.reference.dtype) or 1, rtol / 2**14)
+        wider = min(_REDUCED_RTOL, rtol + terms * last_bit)
+        return replace(self, tolerance=Tolerance(wider, atol * min(wider / rtol, _MOST_WIDENING)))
+
+
+@dataclass(frozen=True, eq=False)
+class Repeated:
+    """What a relation predicts for that many repeats.
+
+    Attributes:
+        margin: A value is wrong if its error is over this many times the tolerance.
+    """
+
+    relation: Relation
+    repeats: float
+    margin: float = 1
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return self.relation.tolerance
+
+    def match(self, result: Result) -> Match:
+        relation = self.relation
         shape = tuple(
-            round(size + self.periods.get(axis, 0) * (repeats - self.repeats))
-            for axis, size in enumerate(self.reference.shape)
+            round(size + relation.periods.get(axis, 0) * (self.repeats - relation.repeats))
+            for axis, size in enumerate(relation.reference.shape)
         )
         if result.shape != shape:
-            return Difference(result.name, f"{result.name} has shape {result.shape}, not {shape}")
+            return Match.of_shape(result, shape)
         if not result.values.size:  # Its other axes may still be too long to list.
-            return None
-        wanted = self.reference.values
-        for axis in self.periods:
-            indices = result.indices.get(axis, None)
-            indices = np.arange(shape[axis]) if indices is None else indices
-            wanted = wanted.take(self.source(axis, indices, shape[axis]), axis)
-        rtol, atol = self.tolerance
-        if loose and not self.is_local and 0 < rtol < _REDUCED_RTOL:
-            rtol, atol = _REDUCED_RTOL, atol * min(_REDUCED_RTOL / rtol, 50)
-        if self.power:
-            least, largest = value_range(result.dtype)
-            wanted = wanted * self.scale(repeats)
+            return Match(0, is_telling=False)
+        wanted = relation.reference.values
+        for axis in relation.periods:
+            indices = result.indices[axis] if axis in result.indices else np.arange(shape[axis])
+            wanted = wanted.take(relation.source(axis, indices, shape[axis]), axis)
+        rtol, atol = relation.tolerance
+        if relation.power:
+            scale, (least, largest) = relation.scale(self.repeats), value_range(result.dtype)
+            wanted = wanted * scale
             wanted = np.where(abs(wanted) < largest / 2, wanted, np.nan)
-            rtol, atol = max(rtol, 1e-9), atol * self.scale(repeats) + least
+            rtol, atol = max(rtol, 1e-9), atol * scale + least
 
         def source(position: Sizes) -> Sizes:
             return tuple(
-                int(self.source(axis, np.array(i), shape[axis])) if axis in self.periods else i
+                int(relation.source(axis, np.array(i), shape[axis]))
+                if axis in relation.periods
+                else i
                 for axis, i in enumerate(position)
             )
 
-        return comparison.against(result, np.asarray(wanted), Tolerance(rtol, atol), source)
+        return against(result, np.asarray(wanted), Tolerance(rtol, atol), self.margin, source)
 
 
 def learn(
@@ -115,9 +145,10 @@ def learn(
             return None
         if period:
             periods[axis] = period
-    candidates = (
-        Relation(few, repeats[0], tolerance, periods, power, edge)
-        for edge in (0, 2)
-        for power in _POWERS
-    )
-    return next((each for each in candidates if not each.difference(more, repeats[1])), None)
+    for edge in (0, 2):
+        for power in _POWERS:
+            relation = Relation(few, repeats[0], tolerance, periods, power, edge)
+            if not Repeated(relation, repeats[1]).match(more).differences:
+                # Values at the ends alone, with zeros between, say nothing of the repeats.
+                return relation if relation.follows or not edge else None
+    return None

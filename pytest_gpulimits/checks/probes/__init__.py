@@ -1,15 +1,20 @@
-"""The probes of `gpu_check.limits`. Each takes a `Check`, and yields a `Trial` for what it tries.
+"""The probes of `gpu_check.limits`.
 
-A probe that does not apply to the example, such as `tables` with no integer argument, yields none.
+A probe is a generator. It takes a `Subject`, and yields a `Variation` for each call that it wants
+made. It judges nothing: the engine sends back an `Observation`, from which the probe may choose its
+next call. One that does not apply, such as `tables` with no integer argument, yields nothing.
+
+To add one, write a module like alignment.py, and list it here and in docs/checks.md.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from ..learning.subject import Check
-from ..trials import Trial
-from . import alignment, axes, bounds, empty, stream, strides, tables
+from ..learning.subject import Subject
+from ..steps import Steps
+from . import alignment, axes, bounds, empty, races, stream, strides, tables
 
-NAME2PROBE: dict[str, Callable[[Check], Iterator[Trial]]] = {
+NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
+    "races": races.probe,
     "axes": axes.probe,
     "strides": strides.probe,
     "tables": tables.probe,
@@ -18,3 +23,6 @@ NAME2PROBE: dict[str, Callable[[Check], Iterator[Trial]]] = {
     "stream": stream.probe,
     "empty": empty.probe,
 }
+
+# The others compare values, which a dry run does not compute.
+IN_A_DRY_RUN = "axes", "strides", "tables", "bounds"

@@ -1,21 +1,15 @@
 """Start each argument one element into its buffer, as a slice such as `x[1:]` does."""
 
-from collections.abc import Iterator
-
-from ..learning.subject import Check
-from ..run.in_process import Run
+from ..call.argument import VECTOR_BYTES
+from ..learning.subject import Subject
 from ..run.layouts import Misaligned
-from ..trials import Trial
-
-_VECTOR_BYTES = 16  # The widest load, and so the most alignment that a kernel may be assuming.
+from ..steps import Steps
 
 
-def probe(check: Check) -> Iterator[Trial]:
-    for number, each in enumerate(check.example.arguments):
-        if each.framework.is_mutable and each.size and each.itemsize < _VECTOR_BYTES:
+def probe(subject: Subject) -> Steps[None]:
+    for number, each in enumerate(subject.example.arguments):
+        if each.framework.is_mutable and each.size and each.itemsize < VECTOR_BYTES:
             what = f"{each.name}, {each.itemsize} bytes past an aligned address"
-            run = Run(f"alignment {number}", {number: Misaligned(each)}, check.guarded)
-            trial, outcome = check.try_unchanged("alignment", what, run)
-            yield trial
-            if outcome.fatal:
+            seen = yield subject.vary(what, {number: Misaligned(each)})
+            if seen.outcome.fatal:  # Each further fault would cost a new process.
                 return

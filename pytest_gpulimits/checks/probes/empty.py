@@ -1,50 +1,36 @@
 """Give each set of axes that can grow the length 0."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from ..learning.growth import NAME_THE_AXES, Growth, growths
-from ..learning.indexing import indexes, used_indices
-from ..learning.subject import Check
-from ..run.in_process import Run
-from ..trials import FAILED, NOT_CHECKED, REFUSED, Trial
+from ..learning.growing import growths
+from ..learning.growth import MAY_BE_TIED, NAME_THE_AXES, Growth
+from ..learning.indexing import may_be_indexed
+from ..learning.subject import Subject
+from ..oracles.oracle import Oracle
+from ..steps import Steps
 
 
-def probe(check: Check) -> Iterator[Trial]:
-    for growth in growths(check):
-        if not isinstance(growth, Growth) or _may_be_indexed(check, growth):
+def probe(subject: Subject) -> Steps[None]:
+    # An op that returns early for an empty input may give no gradient, which does no harm.
+    returned = [name for name, each in subject.results.items() if each.origin == "returned"]
+    for growth in (yield from growths(subject)):
+        if not isinstance(growth, Growth) or (yield from may_be_indexed(subject, growth)):
             continue
-        run = Run(f"empty {growth.axes.members}", growth.layouts(0), check.guarded)
-        outcome = check.runner.run(run)
-        unwritten = check.unwritten(run, outcome)
-        trial = check.judge("empty", f"{growth.what} at length 0", run, outcome, unwritten)
-        if outcome.fatal and "ASSERT" in str(outcome.fault).upper():
-            trial = Trial("empty", trial.what, REFUSED, "an assertion on the device fails")
-        elif trial.verdict == FAILED and not outcome.bad_launch and not _sets_the_size(growth):
-            reason = f"the axis may be tied to another size, as {trial.reason}; {NAME_THE_AXES}"
-            trial = Trial("empty", trial.what, NOT_CHECKED, reason)
-        yield replace(trial, reason=None) if trial.reason == check.baseline.caveat else trial
-        if outcome.fatal and trial.verdict == FAILED:
+        seen = yield replace(
+            subject.base,
+            what=f"{growth.what} at length 0",
+            layouts=growth.layouts(0),
+            oracle=Oracle(required=returned, may_change=subject.base.oracle.may_change),
+            valid_because=growth.valid_because or _takes_its_size_from(growth),
+            doubt=MAY_BE_TIED,
+            cure=NAME_THE_AXES,
+            is_empty=True,
+        )
+        if seen.has_failed and seen.outcome.fatal:
             return
 
 
-def _grows(growth: Growth) -> bool:
-    """Whether the shape of something that the op returns follows the axes."""
-    return any(name.startswith("result") for name in growth.followers)
-
-
-def _sets_the_size(growth: Growth) -> bool:
-    """Whether the op is known to take its size from these axes, so that an empty call is valid."""
-    return growth.is_trusted or _grows(growth)
-
-
-def _may_be_indexed(check: Check, growth: Growth) -> bool:
-    """Whether another argument may hold indices or lengths along the axes, which 0 would break."""
-    axes, grows = growth.axes, _grows(growth)
-    for number, argument in enumerate(check.example.arguments):
-        used = None if number in axes.numbers else used_indices(argument)
-        if used is None or used[-1] > axes.size:
-            continue
-        if not grows or used[-1] == axes.size or indexes(check, number, axes.members) is not False:
-            return True
-    return False
+def _takes_its_size_from(growth: Growth) -> str | None:
+    if growth.returns_more or growth.goes_far:
+        return "the op takes its size from these axes, so it needs none of their rows"
+    return None

@@ -1,12 +1,9 @@
-"""Where one run's arrays get their memory: the arguments, and what the op allocates."""
+"""Give one run its memory: for the arguments, and for what the op allocates."""
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from ... import frameworks
 from ...arrays.interception import Poisoning, intercepting
@@ -20,7 +17,7 @@ from ...hardware.memory.virtual_memory import VirtualMemory
 from ...hardware.specs.sizes import format_size
 from ...launch.device import Device, machine_of
 from ...machine.usage import usage
-from ..call.example import Argument
+from ..call.argument import Argument
 
 MARGIN_BYTES = 2**35  # Left unmapped on each side of mapped memory: 2^32 elements of 8 bytes.
 
@@ -32,25 +29,23 @@ _ROUNDING = 2**21
 # On a GPU each mapping costs time, and on the host each page that is touched does.
 _GPU_FILLER_BYTES = 2**25
 
-# Only an op's first allocations get guard zones, as those are kept until the run ends.
-_MOST_GUARDED, _GUARDED_BYTES = 64, 2**27
-_LEAST_ZONE, _LARGEST_ZONE = 2**16, 2**26
-
 
 def scaled(windows: Sequence[range], rows: int, new_rows: int) -> list[range]:
     """Return the windows of an axis of `new_rows` that cover the same shares of it."""
     return merged(range(w.start * new_rows // rows, -(-w.stop * new_rows // rows)) for w in windows)
 
 
-class RealMemory:
+class Allocator:
     """The framework's own memory. The other kinds override what differs.
 
     Attributes:
         windows: The rows of a repeated axis that have real memory. None means all.
+        poisons: Whether the gaps in an argument hold poison.
         _poison_bytes: How much the op is expected to allocate.
     """
 
     windows: Sequence[range] | None = None
+    poisons = True
 
     def __init__(self, device: Device, poison_bytes: int = 0) -> None:
         self.device, self._poison_bytes = device, poison_bytes
@@ -78,7 +73,7 @@ class RealMemory:
         on_host = [each.framework for each in toolkits if each.framework.name == "numpy"]
         pooled = [t for t in toolkits if t.framework.is_mutable and not t.framework.on_host]
         if pooled and self._poison_bytes:
-            pooled[0].filled(self._poison_bytes, UNTYPED_POISON)
+            pooled[0].filled(self._poison_bytes, bytes([UNTYPED_POISON]))
         return intercepting(on_host, Poisoning(self.device)) if on_host else nullcontext()
 
     def breach(self) -> str | None:
@@ -86,7 +81,7 @@ class RealMemory:
         return None
 
 
-class PoisonedMemory(RealMemory):
+class PoisoningAllocator(Allocator):
     """All that the op allocates starts as poison, even inside a framework's own operators."""
 
     def allocating(self, toolkits: Sequence[Toolkit]) -> AbstractContextManager[object]:
@@ -94,80 +89,7 @@ class PoisonedMemory(RealMemory):
         return intercepting(used, Poisoning(self.device))
 
 
-class GuardedMemory(RealMemory):
-    """Arrays between guard zones of NaN, so that a stray access shows without a fault.
-
-    Attributes:
-        _reach: The size of an argument's zones, as a multiple of its own.
-        _zeroed: The arguments whose zones hold zeros instead.
-        _zones: The name, the toolkit, the two zones and their byte, for each array.
-    """
-
-    def __init__(self, device: Device, reach: int = 1, zeroed: Iterable[str] = ()) -> None:
-        super().__init__(device)
-        self._reach, self._zeroed = reach, set(zeroed)
-        self._zones: list[tuple[str, Toolkit, Array, Array, int]] = []
-
-    def _byte(self, name: str) -> int:
-        """Return what to fill an array's zones with."""
-        return 0 if name in self._zeroed else UNTYPED_POISON
-
-    def _guarded(self, name: str, toolkit: Toolkit, nbytes: int, reach: int) -> Array:
-        byte = self._byte(name)
-        start = min(max(reach * nbytes, _LEAST_ZONE), _LARGEST_ZONE) // 512 * 512
-        raw = toolkit.filled(nbytes + 2 * start, byte)
-        self._zones.append((name, toolkit, raw[:start], raw[start + nbytes :], byte))
-        return raw[start : start + nbytes]
-
-    def flat(self, argument: Argument, size: int) -> Array:
-        if not size:
-            return super().flat(argument, size)
-        nbytes = size * argument.itemsize
-        raw = self._guarded(argument.name, argument.toolkit, nbytes, reach=self._reach)
-        return raw.view(argument.values.dtype)
-
-    @contextmanager
-    def allocating(self, toolkits: Sequence[Toolkit]) -> Iterator[None]:
-        most, left = len(self._zones) + _MOST_GUARDED, _GUARDED_BYTES
-
-        def allocator(toolkit: Toolkit) -> Callable[[int], Any]:
-            def allocate(nbytes: int) -> Array | None:
-                nonlocal left
-                if len(self._zones) >= most or nbytes > left:
-                    return None
-                left -= nbytes
-                name = f"an array of {nbytes:,} bytes that the op allocated"
-                return self._guarded(name, toolkit, nbytes, reach=1)
-
-            return allocate
-
-        with ExitStack() as stack:
-            for toolkit in toolkits:
-                stack.enter_context(toolkit.replacing_empty(allocator(toolkit)))
-            yield
-
-    def breach(self) -> str | None:
-        for name, toolkit, before, after, byte in self._zones:
-            for zone in (after, before):
-                if len(zone) and bool((zone != byte).any()):
-                    changed = np.flatnonzero(toolkit.framework.to_numpy(zone) != byte)
-                    distance = changed[-1] + 1 if zone is after else len(zone) - changed[0]
-                    side = "past the end" if zone is after else "before the start"
-                    return f"the op writes up to {distance:,} bytes {side} of {name}"
-        return None
-
-
-class PaddedMemory(GuardedMemory):
-    """Guard zones of zeros, which only absorb stray accesses. `bounds` is left to report those."""
-
-    def _byte(self, name: str) -> int:
-        return 0
-
-    def breach(self) -> None:
-        return None
-
-
-class HollowRows(RealMemory):
+class HollowRows(Allocator):
     """Hollow memory for arrays that have an axis of `rows` rows. Only `windows` of it are real.
 
     It is also the allocation policy for the op's own arrays, whose shapes it is not told.

@@ -1,45 +1,42 @@
-"""`gpu_check.limits` under `--gpu-dry-run`: Triton launches are evaluated, and nothing is compared.
+"""The backend that evaluates an op's Triton launches, and computes no values.
 
-On a GPU, a size that is too large or too slow is run in the same way. This imports torch and
-Triton, so it is loaded only when it is needed.
+It serves `--gpu-dry-run`, and on a GPU the sizes that are too large or too slow to run. This
+imports torch and Triton, so it is loaded only when it is needed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import partial
 
 from ...exceptions import UnsupportedError, is_explained
 from ...frameworks.protocol import Array
-from ...frameworks.toolkits import Toolkit, torch
+from ...frameworks.toolkits import Toolkit
+from ...frameworks.toolkits.numpy import Measurement
 from ...hardware.memory.hollow_memory import HollowMemory
-from ...launch.device import Device
+from ...launch import current
+from ...launch.device import Device, machine_of
 from ...machine.usage import usage
 from ...triton.capture import tensors
+from ...triton.capture.on_gpu import evaluating_only
 from ...triton.capture.watch import NEAR_BYTES, Watch
-from ..call.example import Argument, Example
-from ..learning.growth import NAME_THE_AXES
-from ..learning.subject import Check
-from ..learning.unrolling import Unrolling
-from ..oracles.results import Outcome
-from ..probes import NAME2PROBE
-from ..trials import NOT_CHECKED, Trial
+from ..call.argument import Argument
+from ..oracles.results import Result
 from . import errors
-from .allocators import MARGIN_BYTES, RealMemory
-from .in_process import Run, Runner
-from .journal import Journal
-from .layouts import Dense, Raised, Shifted, Spread, Tiled
+from .allocators import MARGIN_BYTES, Allocator
+from .caller import Caller, Given
+from .launches import bug_in
+from .layouts import Dense, Shifted, Spread
+from .outcome import Outcome, Status, TritonKernels
+from .variation import Mode, Variation
 
 __tracebackhide__ = is_explained
 
-# No 32-bit offset can overflow within a smaller storage.
-_LARGE_BYTES = 2**31
+_LARGE_BYTES = 2**31  # No 32-bit offset can overflow within a smaller storage.
 _FILLER_BYTES = 2**26
 
-_BOUNDS = Run("bounds")
 
-
-class UntouchedMemory(RealMemory):
+class UntouchedMemory(Allocator):
     """Addresses with next to no memory behind them. Gaps are left as they are."""
 
     def allocate(self, toolkit: Toolkit, nbytes: int) -> Array:
@@ -59,151 +56,88 @@ class UntouchedMemory(RealMemory):
     def real_parts(self, flat: Array, argument: Argument) -> list[Array]:
         return []
 
-
-@dataclass(frozen=True, eq=False)
-class _Unfilled(Dense):
-    """Builds `layout`, but writes its values only if there are few enough to compute with."""
-
-    layout: Dense
-
-    def build(self, memory: RealMemory) -> Array:
-        layout, argument = self.layout, self.argument
+    def build(self, layout: Dense) -> Array:
+        """Build the layout, but write its values only if there are few enough to compute with."""
+        argument = layout.argument
         if isinstance(layout, Shifted):
-            return replace(layout, real=True).build(memory)
-        array = argument.toolkit.view(
-            memory.flat(argument, layout.reach)[layout.offset :], layout.shape, layout.strides
-        )
+            return replace(layout, real=True).build(self)
+        flat = self.flat(argument, layout.reach)[layout.offset :]
+        array = argument.toolkit.view(flat, layout.shape, layout.strides)
         if not tensors.is_affordable(array):
             tensors.forget_values(array)
         elif isinstance(layout, Spread):
             argument.framework.write(array, ..., argument.values)
         else:
-            return layout.build(memory)
+            return layout.build(self)
         return array
 
 
-class DryRunner(Runner):
-    """Makes each run with no memory, and evaluates its Triton launches.
+@dataclass(frozen=True)
+class Dry:
+    device: Device
+    caller: Caller
 
-    Attributes:
-        has_unrolled: Whether a kernel has grown so long that no larger size should be tried.
-        _watch: Gives the block in which to call the op.
-        _axes_named: Whether the user has vouched for the axes that grow.
-        _overruns: Whether the example itself goes out of bounds. Then only `bounds` reports a near
-            miss, and the other probes go on.
-    """
-
-    compares_values = False
-
-    def __init__(
-        self,
-        device: Device,
-        example: Example,
-        journal: Journal,
-        watch: Callable[[], AbstractContextManager[Watch]],
-        axes_named: bool,
-    ) -> None:
-        super().__init__(device, example, journal)
-        self._watch, self._axes_named = watch, axes_named
-        self._unrolling = Unrolling(small=1000, times=2)  # In lines of TTIR.
-        self.has_unrolled = self._overruns = False
-        for argument in example.arguments:
-            cast(torch.Toolkit, argument.toolkit).write_source_for_gpu()
-
-    @property
-    def has_launched(self) -> bool:
-        return bool(self._unrolling.kernel2first)
-
-    def room(self) -> int:
-        return 2**62
-
-    def run_example(self) -> Outcome:
-        outcome = self.run(Run("example"))
-        if outcome.fault:
-            self._overruns = True
-            outcome = self.run(Run("example"))
-        if outcome.refusal:
-            return Outcome(obstacle=f"the op cannot be dry run, as it raises {outcome.refusal}")
-        return outcome
-
-    def run(self, run: Run) -> Outcome:
-        return self.execute(run) if self.device.emulated else super().run(run)
-
-    def execute(self, run: Run, *, refusable: bool = True) -> Outcome:
-        memory, outcome, weights = UntouchedMemory(self.device), Outcome(), run.weights
-        if weights:
-            run = replace(run, weights=lambda *given: _unfilled(weights(*given)))
-        found: dict[str, Any] = {}
+    def run(self, variation: Variation) -> Outcome:
+        memory, mode = UntouchedMemory(self.device), variation.mode
         try:
-            arrays = [_unfilled(layout).build(memory) for layout in self.layouts(run)]
+            arrays = [memory.build(layout) for layout in variation.layouts]
         except UnsupportedError as error:
-            return Outcome(obstacle=str(error))
-        watch = Watch()
-        with errors.calling(self.device, outcome), self._watch() as watch:  # noqa: F811
-            if self._overruns and run.key != _BOUNDS.key:
-                watch.slack = NEAR_BYTES
-            found = self._call(run, arrays, memory)
-        if outcome.refusal and watch.compile_error and run.key == "example":
-            raise watch.compile_error  # No dry run is to blame: a GPU would raise it too.
+            return Outcome(Status.OBSTACLE, str(error))
+        watch, given = Watch(), list[Given]()
+
+        def call() -> None:
+            nonlocal watch
+            with self._watching(memory)() as watch:
+                if not mode.near_misses:
+                    watch.slack = NEAR_BYTES
+                given.extend(self.caller.call(mode, arrays, memory.build))
+
+        with self.caller.prepared(mode):
+            outcome = errors.attempt(self.device, call)
         if outcome.fatal:  # Other kernels have run on memory that holds no values.
-            return Outcome(obstacle=outcome.fault, fatal=True)
-        if watch.has_ended or not outcome.problem:
-            outcome = self._outcome(run, watch)
-        if not outcome.problem:
-            outcome.measurement.arrays = watch.arrays
-            outcome.results = dict(self._read(run, found))
-        return outcome
+            return Outcome(Status.OBSTACLE, outcome.text, fatal=True)
+        if mode.raises and not outcome.is_ok:
+            if watch.compile_error:  # No dry run is to blame: a GPU would raise it too.
+                raise watch.compile_error
+            if outcome.status in (Status.REFUSED, Status.BROKEN):
+                text = outcome.text.removeprefix("the op raises ")
+                return Outcome(Status.OBSTACLE, f"the op cannot be dry run, as it raises {text}")
+        if outcome.status is Status.BROKEN:  # It may only have met something that is not pretended.
+            return Outcome(Status.OBSTACLE, f"in a dry run {outcome.text}")
+        if watch.has_ended or outcome.is_ok:
+            outcome = bug_in(watch) or _obstacle(watch, mode) or Outcome()
+        results = {
+            name: Result.unread(name, origin, framework, array)
+            for name, origin, framework, array in given
+            if framework and outcome.is_ok
+        }
+        triton = TritonKernels(
+            frozenset(watch.variants), dict(watch.kernel2lines), watch.farthest_elements
+        )
+        measurement = Measurement(watch.arrays)
+        return replace(
+            outcome, results=results, evaluated=True, measurement=measurement, triton=triton
+        )
 
-    def _outcome(self, run: Run, watch: Watch) -> Outcome:
-        """Sort what the evaluator saw into a failure, an obstacle, or neither."""
-        layouts = run.layouts.values()
-        if watch.fault and watch.overrun is not None and watch.overrun < _LARGE_BYTES:
-            # An access outside an array that has not grown may only show that our guess was wrong.
-            what = watch.fault.partition("\n")[0]
-            if any(isinstance(each, Raised) for each in layouts):
-                return Outcome(obstacle=f"the integers may not index that table, as {what}")
-            if not self._axes_named and any(isinstance(each, Tiled) for each in layouts):
-                tied = f"the axis may be tied to another size, as {what}; {NAME_THE_AXES}"
-                return Outcome(obstacle=tied)
-        if watch.has_ended:
-            return Outcome(
-                fault=watch.fault,
-                overflow=watch.overflows,
-                bad_launch=watch.illegal_launch,
-                obstacle=watch.obstacle,
-            )
-        if unrolled := self._unrolling.obstacle(watch.kernel2lines):
-            self.has_unrolled = True
-            return Outcome(obstacle=unrolled)
-        if not watch.launches:
-            return Outcome(obstacle="the op launches no Triton kernel; check it on a GPU")
-        for gap in watch.gaps:
-            if gap.nbytes >= _LARGE_BYTES or run.key == _BOUNDS.key:
-                return Outcome(obstacle=f"{gap.reason}; check it on a GPU")
-        if not watch.accesses:
-            why = watch.gaps[0].reason if watch.gaps else "each of its grids is empty"
-            return Outcome(obstacle=f"no access of the op could be judged, as {why}")
-        return Outcome()
+    def _watching(self, memory: UntouchedMemory) -> Callable[[], AbstractContextManager[Watch]]:
+        if self.device.emulated:
+            return current.dry_runs[-1].watching
+        allocate = partial(memory.allocate, self.caller.example.toolkit)
+        return partial(evaluating_only, machine_of(self.device).device, allocate)
 
 
-def _unfilled(layout: Dense) -> Dense:
-    return _Unfilled(layout.argument, layout)
-
-
-def _bounds(check: Check) -> Iterator[Trial]:
-    """Every run is held to its tensors' storage, so this needs no guard zones."""
-    yield check.try_unchanged("bounds", "every access of the example", _BOUNDS)[0]
-
-
-def probes(wanted: list[str]) -> dict[str, Callable[[Check], Iterator[Trial]]]:
-    """Return the probes of a dry run. One that needs a GPU is reported only if it is `wanted`."""
-
-    def needs_gpu(name: str) -> Callable[[Check], Iterator[Trial]]:
-        trial = Trial(name, "any call", NOT_CHECKED, "a dry run cannot show this; use a GPU")
-        return lambda check: iter([trial] if name in wanted else [])
-
-    return {
-        **{name: needs_gpu(name) for name in NAME2PROBE},
-        **{name: NAME2PROBE[name] for name in ("axes", "strides", "tables")},
-        "bounds": _bounds,
-    }
+def _obstacle(watch: Watch, mode: Mode) -> Outcome | None:
+    """Say why an evaluation that has found no bug does not show that there is none."""
+    gaps = [each for each in watch.gaps if mode.every_access or each.nbytes >= _LARGE_BYTES]
+    if watch.obstacle:
+        text = watch.obstacle
+    elif not watch.launches:
+        text = "the op launches no Triton kernel; check it on a GPU"
+    elif gaps:
+        text = f"{gaps[0].reason}; check it on a GPU"
+    elif not watch.accesses:
+        why = watch.gaps[0].reason if watch.gaps else "each of its grids is empty"
+        text = f"no access of the op could be judged, as {why}"
+    else:
+        return None
+    return Outcome(Status.OBSTACLE, text)

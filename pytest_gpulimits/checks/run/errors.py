@@ -1,20 +1,24 @@
 """Call an op, wait for the device, and sort what went wrong: a fault, a launch, or a refusal."""
 
 import re
+import traceback
 import unittest
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from ...exceptions import (
     KernelFaultError,
     LaunchLimitError,
     MissingToolError,
     UnsupportedError,
+    is_explained,
     is_out_of_memory,
 )
 from ...hardware.native.process import synchronize
 from ...launch.device import Device, machine_of
-from ..oracles.results import Outcome
+from ...launch.naming import quoted
+from .outcome import Outcome, Status
+
+__tracebackhide__ = is_explained
 
 # How torch, Triton, CuPy and JAX word the two errors that a driver gives for an illegal launch.
 _BAD_LAUNCH = re.compile(
@@ -23,6 +27,14 @@ _BAD_LAUNCH = re.compile(
     r"|(?:cuda|hip)ErrorInvalid(?:Value|Configuration)|CUDA_ERROR_INVALID_VALUE"
 )
 _BAD_LAUNCH_CODES = 1, 9  # An invalid value, and an invalid configuration.
+_ASSERT_CODE = 710  # In CUDA and in HIP.
+
+# No op raises these to say that an input is not supported.
+_MISTAKES = AttributeError, NameError, ImportError, SyntaxError, RecursionError, StopIteration
+
+
+class NoBackwardError(Exception):
+    """The op's backward pass has raised an error that says that there is none."""
 
 
 def describe(error: BaseException) -> str:
@@ -41,46 +53,65 @@ def _ends_the_test(error: Exception) -> bool:
     return from_pytest or isinstance(error, unittest.SkipTest | MissingToolError)
 
 
-def note_fault(outcome: Outcome) -> bool:
-    """Wait for all of the device's streams. Return whether it has faulted, and note that."""
-    if fault := synchronize():
-        outcome.fault, outcome.fatal = f"the op ends in {fault}", True
-        outcome.bad_launch = outcome.refusal = outcome.obstacle = outcome.shortage = None
-    return bool(fault)
+def wait_for_fault() -> Outcome | None:
+    """Wait for all of the device's streams. Return the outcome of its fault, if it has one."""
+    fault = synchronize()
+    if fault is None:
+        return None
+    status = Status.DEVICE_ASSERT if fault.code == _ASSERT_CODE else Status.FAULT
+    return Outcome(status, f"the op ends in {fault}", fatal=True)
 
 
-@contextmanager
-def calling(device: Device, outcome: Outcome, *, refusable: bool = True) -> Iterator[None]:
-    """Put what goes wrong in the block into `outcome`, and end only once the device is idle.
+def attempt(device: Device, call: Callable[[], object], *, raises: bool = False) -> Outcome:
+    """Call the op, and return how that ended, once the device is idle. It has no results yet.
 
-    Unless `refusable`, an error of the op's own is raised.
+    With `raises`, an error of the op's own is raised, and so keeps its traceback.
     """
     machine = machine_of(device)
     machine.take_last_errors()
     try:
-        yield
+        call()
     except Exception as error:
         machine.take_last_errors()
         if _ends_the_test(error):
             raise
         if isinstance(error, KernelFaultError):
-            outcome.fault = f"the op faults:\n{error}"
-        elif note_fault(outcome):
-            pass
-        elif not refusable:
+            return Outcome(Status.FAULT, f"the op faults:\n{error}")
+        if fault := wait_for_fault():
+            return fault
+        if raises:
             raise
-        elif is_out_of_memory(error):
-            outcome.shortage = describe(error)
-        elif isinstance(error, UnsupportedError):
-            outcome.obstacle = str(error)
-        elif isinstance(error, LaunchLimitError):
-            outcome.bad_launch = str(error)
-        elif _BAD_LAUNCH.search(str(error)):
-            outcome.bad_launch = describe(error)
-        else:
-            outcome.refusal = describe(error)
-    else:
-        # Read before waiting: on HIP 6 any other call erases the last error.
-        dropped = [each for each in machine.take_last_errors() if each.code in _BAD_LAUNCH_CODES]
-        if not note_fault(outcome) and dropped:
-            outcome.bad_launch = f"{dropped[0]}, which the op does not check for"
+        return _sorted(error)
+    # Read before waiting: on HIP 6 any other call erases the last error.
+    dropped = [each for each in machine.take_last_errors() if each.code in _BAD_LAUNCH_CODES]
+    if fault := wait_for_fault():
+        return fault
+    return bad_launch(f"{dropped[0]}, which the op does not check for") if dropped else Outcome()
+
+
+def bad_launch(error: str) -> Outcome:
+    return Outcome(Status.BAD_LAUNCH, f"the op makes a launch that the driver refuses: {error}")
+
+
+def _sorted(error: Exception) -> Outcome:
+    """Return the outcome for an error that the op has raised."""
+    if isinstance(error, NoBackwardError):
+        return Outcome(Status.NO_BACKWARD, str(error))
+    if is_out_of_memory(error):
+        return Outcome(Status.NO_MEMORY, describe(error))
+    if isinstance(error, UnsupportedError):
+        return Outcome(Status.OBSTACLE, str(error))
+    if isinstance(error, LaunchLimitError):
+        return bad_launch(str(error))
+    if _BAD_LAUNCH.search(str(error)):
+        return bad_launch(describe(error))
+    if isinstance(error, _MISTAKES):
+        place = _raised_at(error)
+        notes = (quoted(place, "it was raised at").strip(),) if place else ()
+        return Outcome(Status.BROKEN, f"the op raises {describe(error)}", notes)
+    return Outcome(Status.REFUSED, describe(error))
+
+
+def _raised_at(error: Exception) -> tuple[str, int] | None:
+    frames = traceback.extract_tb(error.__traceback__)
+    return (frames[-1].filename, frames[-1].lineno or 0) if frames else None

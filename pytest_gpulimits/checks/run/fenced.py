@@ -9,11 +9,11 @@ from ...exceptions import MissingToolError, UnsupportedError
 from ...frameworks.protocol import Array
 from ...frameworks.toolkits import Toolkit
 from ...launch.device import Device, machine_of
-from ..call.example import Argument
-from .allocators import RealMemory
+from ..call.argument import Argument
+from .allocators import Allocator
 
 
-class FencedMemory(RealMemory):
+class FencedAllocator(Allocator):
     """One argument ends at an unmapped page, where even a read whose value is unused faults.
 
     Attributes:
@@ -31,7 +31,7 @@ class FencedMemory(RealMemory):
         except MissingToolError as error:  # The other trials need no compiler.
             raise UnsupportedError(str(error)) from None
 
-    def _bytes(self, toolkit: Toolkit, nbytes: int) -> Array:
+    def _bytes(self, toolkit: Toolkit, nbytes: int, dtype: object = None) -> Array:
         framework = toolkit.framework
         ordinal = None if framework.on_host else framework.ordinal()
         memory = self._fence.allocate(machine_of(self.device), ordinal, nbytes)

@@ -9,29 +9,38 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ...hardware.native.children import die_with_parent
-from ..oracles.results import Outcome
 from . import stacks
+from .outcome import Outcome, Status
+from .variation import Backend, Variation
 
 _STACK_SECONDS = 1  # How long a fork that hangs gets to write its stacks.
 
 
-def in_fork(run: Callable[[], Outcome], seconds: float | None) -> Outcome:
-    """Return the run's outcome. A crash, or no result within `seconds`, counts as a fault.
+@dataclass(frozen=True)
+class Forked:
+    """Makes each run of `inner` in a fork, which is ended after the variation's time limit."""
 
-    If the run raises, as `pytest.fail` does, it is made again in this process. The exception then
-    keeps its type and its traceback, which a pipe cannot carry.
-    """
-    with tempfile.TemporaryFile("w+", errors="replace") as stack_file:
-        outcome = _fork(run, seconds, stack_file.fileno())
-        if outcome and outcome.fault:
+    inner: Backend
+
+    def run(self, variation: Variation) -> Outcome:
+        """If the run raises, as `pytest.fail` does, it is made again in this process.
+
+        The exception then keeps its type and its traceback, which a pipe cannot carry.
+        """
+        run = partial(self.inner.run, variation)
+        with tempfile.TemporaryFile("w+", errors="replace") as stack_file:
+            outcome = _fork(run, variation.time_limit, stack_file.fileno())
+            if outcome is None:
+                return run()
             stack_file.seek(0)
-            outcome.notes += stacks.notes(stack_file.read())
-    return outcome or run()
+            return replace(outcome, notes=(*outcome.notes, *stacks.notes(stack_file.read())))
 
 
-def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) -> Outcome | None:
+def _fork(run: Callable[[], Outcome], seconds: float, stack_file: int) -> Outcome | None:
     """Make the run in a fork. Return None if it raises, or if this system is not Linux.
 
     If the fork crashes or hangs, its Python stacks go to the file descriptor `stack_file`.
@@ -53,8 +62,8 @@ def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) ->
         finally:
             os._exit(1)
     writer.close()
-    hang = f"the op hangs: it has not ended after {seconds or 0:.0f} s"
-    answer: object = Outcome(fault=hang, timed_out=True)
+    hang = f"the op hangs: it has not ended after {seconds:.0f} s"
+    answer: object = Outcome(Status.TIMEOUT, hang, seconds=seconds)
     try:
         if reader.poll(seconds):
             answer = None
@@ -70,10 +79,10 @@ def _fork(run: Callable[[], Outcome], seconds: float | None, stack_file: int) ->
     if answer is not None:
         return answer if isinstance(answer, Outcome) else None
     if status >= 0:
-        return Outcome(fault=f"the op ends its process, with status {status}")
+        return Outcome(Status.FAULT, f"the op ends its process, with status {status}")
     if -status == signal.SIGKILL:  # As from the kernel's out-of-memory killer.
-        return Outcome(shortage="the op's process was killed before it gave a result")
-    return Outcome(fault=f"the op ends in {signal.Signals(-status).name}")
+        return Outcome(Status.NO_MEMORY, "the op's process was killed before it gave a result")
+    return Outcome(Status.FAULT, f"the op ends in {signal.Signals(-status).name}")
 
 
 def _prepare(stack_file: int) -> None:

@@ -1,14 +1,19 @@
-"""What a check remembers across a fault, after which its test starts again in a new process."""
+"""What a check remembers across a fault, after which its test starts again in a new process.
+
+The new process replays the check from its start, and takes the runs that are listed here as done.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...exceptions import caller
 from ...launch import current
-from ..oracles.results import Outcome
+from ..oracles.oracle import Comparison
+from ..trials import Trial
 from . import stacks
+from .outcome import Outcome, Status
+from .variation import TIME_LIMIT
 
 
 @dataclass
@@ -16,13 +21,19 @@ class Journal:
     """One check's progress. The journals of a test's checks are its note for the next process.
 
     Attributes:
-        deaths: The outcome of each run that ended a process, by the run's key.
-        progress: What each probe has done so far, under keys of its own.
+        number: Which of the test's checks this is, from 0.
+        key2death: The outcome of each run that ended a process, or hung.
+        key2done: The outcome of each other run, without its values, and what its oracle found.
+            A run whose values are needed is not listed, and is made again.
+        failures: The trials that have failed, by their probe and series. The new process may have
+            drawn another example, and so not ask for the same runs.
         running: The key of the run that is under way.
     """
 
-    deaths: dict[str, Outcome] = field(default_factory=dict)
-    progress: dict[str, Any] = field(default_factory=dict)
+    number: int = 0
+    key2death: dict[str, Outcome] = field(default_factory=dict)
+    key2done: dict[str, tuple[Outcome, Comparison]] = field(default_factory=dict)
+    failures: dict[tuple[str, str], Trial] = field(default_factory=dict)
     running: str | None = None
 
     @classmethod
@@ -37,20 +48,17 @@ class Journal:
             log.journals.update(previous.note)
             for journal in log.journals.values():
                 if journal.running and previous.death:
-                    journal.deaths[journal.running] = Outcome(
-                        fault=f"the op's process dies: {previous.death}",
-                        fatal=True,
-                        timed_out=previous.timed_out,
-                        notes=stacks.notes(previous.stack),
-                    )
+                    journal.key2death[journal.running] = _death(previous)
                 journal.running = None
-        log.begun.append(place := (caller(), signature))
-        found: Journal = log.journals.setdefault((place, log.begun.count(place)), cls())
+        place = caller(), signature
+        log.begun.append(place)
+        new = cls(len(log.begun) - 1)
+        found: Journal = log.journals.setdefault((place, log.begun.count(place)), new)
         return found
 
     @contextmanager
     def surviving(self, key: str) -> Iterator[None]:
-        """If the process is killed inside the block, the next one finds that in `deaths`."""
+        """If the process is killed inside the block, the next one finds that in `key2death`."""
         self.running = key
         current.rerun_if_killed(current.check_log().journals)
         try:
@@ -59,7 +67,16 @@ class Journal:
             self.running = None
             current.rerun_if_killed(None)
 
-    def restart(self, key: str, outcome: Outcome) -> None:
-        """Note a run's fault, and run the test again in a new process. Return if that cannot be."""
-        self.deaths[key] = outcome
+    def restart(self) -> None:
+        """Run the test again in a new process. Return if that cannot be done."""
         current.rerun_in_new_process(current.check_log().journals)
+
+
+def _death(previous: current.Rerun) -> Outcome:
+    return Outcome(
+        Status.TIMEOUT if previous.timed_out else Status.FAULT,
+        f"the op's process dies: {previous.death}",
+        tuple(stacks.notes(previous.stack)),
+        fatal=True,
+        seconds=current.timeout() or TIME_LIMIT,
+    )

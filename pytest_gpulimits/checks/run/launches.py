@@ -2,55 +2,81 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ...exceptions import advise, caller, is_explained
-from ...hardware.specs.records import DeviceInfo
 from ...hardware.specs.sizes import GIB
 from ...hardware.specs.vendors import NVIDIA
 from ...launch.device import Device, machine_of
-from ...launch.naming import logging_launches
-from ..learning.unrolling import Unrolling
-from ..oracles.results import Outcome
+from ...launch.naming import LaunchLog, logging_launches
 from . import errors
-from .layouts import Tiled
+from .outcome import Outcome, Status, TritonKernels
+from .variation import Mode
 
 if TYPE_CHECKING:
-    from ..learning.growth import Growth
-    from ..learning.subject import Check
-    from ..probes.axes.variations import Sighting
-    from .in_process import Observer, Run
+    from ...triton.capture.on_gpu import Preview
+    from ...triton.capture.watch import Watch
 
 __tracebackhide__ = is_explained
 
 # A launch is evaluated if a storage has this many bytes. The least that 32 bits cannot reach is
 # 2^31, but a counter may overflow at half of that.
 _LARGE_BYTES = GIB
-_SMALL_BINARY = 2**18  # A kernel of this many bytes takes about a second to compile.
 
 
-def observers(device: Device) -> "list[Observer]":
-    """Return what watches each run on the device, outermost first."""
-    if device.emulated:
-        return []
-    info = machine_of(device).device
-    previewing = partial(_previewing, info, Unrolling(_SMALL_BINARY, times=3))
-    return [partial(_naming, info), previewing] if info.vendor == NVIDIA.name else [previewing]
+@dataclass
+class WatchedLaunches:
+    """What was seen of one call's launches: by the driver, and by the Triton evaluator."""
+
+    log: LaunchLog | None = None
+    preview: "Preview | None" = None
+
+    def explain(self, outcome: Outcome) -> Outcome:
+        """Return the call's outcome with what was seen. The evaluator may have stopped the op."""
+        if preview := self.preview:
+            if bug := bug_in(preview):
+                outcome = errors.wait_for_fault() or bug
+            elif preview.obstacle and outcome.is_ok:
+                _advise_unevaluated(preview.obstacle)
+            triton = TritonKernels(frozenset(preview.variants), dict(preview.kernel2bytes))
+            seconds = max(0, outcome.seconds - preview.seconds)
+            outcome = replace(outcome, triton=triton, seconds=seconds)
+        if self.log and outcome.fatal:
+            can_trace = bool(self.log.launches)
+            return replace(outcome, notes=tuple(self.log.fault_notes()), can_trace=can_trace)
+        if self.log and outcome.status is Status.BAD_LAUNCH:
+            return replace(outcome, notes=tuple(self.log.refusal_notes()))
+        return outcome
+
+
+def bug_in(watch: "Watch") -> Outcome | None:
+    """Return the outcome for the bug that the Triton evaluator has found, if it has found one."""
+    if watch.fault:
+        return Outcome(Status.OVERFLOW if watch.overflows else Status.FAULT, watch.fault)
+    return errors.bad_launch(watch.illegal_launch) if watch.illegal_launch else None
 
 
 @contextmanager
-def _naming(device: DeviceInfo, run: "Run", outcome: Outcome) -> Iterator[None]:
-    with logging_launches(device, wait=True) as log:
-        yield
-    if log and outcome.fatal:
-        outcome.notes += log.fault_notes()
-    elif log and outcome.bad_launch:
-        outcome.notes += log.refusal_notes()
+def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
+    """Watch the launches in the block. A bug that the Triton evaluator finds ends the block."""
+    watched = WatchedLaunches()
+    with ExitStack() as stack:
+        if not device.emulated:
+            info = machine_of(device).device
+            if info.vendor == NVIDIA.name:
+                watched.log = stack.enter_context(logging_launches(info, wait=mode.traced))
+            if can_evaluate():
+                from ...triton.capture.on_gpu import previewing
+
+                # An autotuner chooses on the user's own example, and at no other size.
+                preview = previewing(info, _LARGE_BYTES, benchmarks=mode.is_first)
+                watched.preview = stack.enter_context(preview)
+        yield watched
 
 
-def _can_evaluate() -> bool:
+def can_evaluate() -> bool:
     """Whether an op may have used Triton, and the evaluator can be loaded. If it cannot, say so."""
     if not (sys.modules.get("triton") and sys.modules.get("torch")):
         return False
@@ -64,63 +90,3 @@ def _can_evaluate() -> bool:
 
 def _advise_unevaluated(why: str) -> None:
     advise(f"gpu_check goes on without its Triton evaluator, so may name no line: {why}", *caller())
-
-
-@contextmanager
-def _previewing(
-    device: DeviceInfo, unrolling: Unrolling, run: "Run", outcome: Outcome
-) -> Iterator[None]:
-    if not _can_evaluate():
-        yield
-        return
-    from ...triton.capture.on_gpu import previewing
-
-    # An autotuner chooses on the user's own example, and at no other size.
-    with previewing(device, _LARGE_BYTES, benchmarks=run.key == "example") as preview:
-        yield
-    outcome.seconds = max(0, outcome.seconds - preview.seconds)
-    if (preview.fault or preview.illegal_launch) and not errors.note_fault(outcome):
-        outcome.fault, outcome.bad_launch = preview.fault, preview.illegal_launch
-        outcome.overflow = preview.overflows
-    elif preview.obstacle and not outcome.refusal:
-        _advise_unevaluated(preview.obstacle)
-    # Every run notes its kernels' sizes, but only one along a growing axis is judged by them.
-    unrolled = unrolling.obstacle(preview.kernel2bytes)
-    if not outcome.problem and any(isinstance(each, Tiled) for each in run.layouts.values()):
-        outcome.obstacle = unrolled
-        outcome.safe_factor = unrolling.safe_factor(preview.kernel2bytes)
-
-
-def evaluate_only(check: "Check", growth: "Growth", passed: int, length: int) -> "Sighting | None":
-    """Evaluate the op's Triton launches at a length that cannot be run, if that can be done.
-
-    `passed` is the greatest length that has really run.
-    """
-    real, example = check.runner, check.example
-    is_torch = all(each.framework.name == "torch" for each in example.toolkits)
-    if real.device.emulated or real.lost or not is_torch or not _can_evaluate():
-        return None
-    from ...triton.capture.on_gpu import evaluating_only
-    from ..probes.axes.variations import Sighting
-    from .dry import DryRunner, UntouchedMemory
-    from .in_process import Run
-
-    allocate = partial(UntouchedMemory(real.device).allocate, example.toolkit)
-    watch = partial(evaluating_only, machine_of(real.device).device, allocate)
-    runner = DryRunner(real.device, example, real.journal, watch, growth.axes.named)
-    runner.name2weights = real.name2weights
-    # The first two show whether a kernel is unrolled along the axes.
-    for each in growth.lengths[0], max(passed, growth.lengths[1]), length:
-        run = Run(
-            f"evaluate {growth.axes.members} {each}",
-            growth.layouts(each),
-            need=min(real.room(), GIB),
-            windows=lambda name, shape: {axis: [range(1)] for axis in range(len(shape))},
-            weights=partial(growth.weights, each),
-        )
-        outcome = runner.run(run)
-        real.lost = runner.lost
-        if runner.lost or runner.has_unrolled or not runner.has_launched:
-            return None
-    outcome.notes.append("this size could not be run, so the launch was evaluated and not made")
-    return Sighting(length, False, run, outcome)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays.poison import UNTYPED_POISON
+from ...arrays.poison import UNTYPED_POISON, fill
 from ...exceptions import UnsupportedError
 from ...frameworks import to_host
 from ...frameworks.protocol import Array
@@ -14,8 +14,8 @@ from ...frameworks.toolkits import Toolkit
 from ...frameworks.toolkits.numpy import Sizes
 from ...hardware.memory.hollow_memory import HollowMemory
 from ...machine.usage import usage
-from ..call.example import Argument
-from .allocators import MARGIN_BYTES, HollowRows, RealMemory
+from ..call.argument import VECTOR_BYTES, Argument
+from .allocators import MARGIN_BYTES, Allocator, HollowRows
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
 _DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.
@@ -33,13 +33,8 @@ def span(shape: Sizes, strides: Sizes) -> int:
     return last + 1 if math.prod(shape) else 0
 
 
-def _gap_value(argument: Argument) -> float:
-    """Return what to put where the op must not read. For integers, that is a valid index."""
-    return math.nan if argument.kind in "fc" else 0
-
-
 def _gap_source(argument: Argument) -> str:
-    return "numpy.nan" if argument.kind in "fc" else "0"
+    return "numpy.nan" if argument.kind in "fc" else str(argument.gap_value(poisoned=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +61,13 @@ class Dense:
         """How many elements its buffer has."""
         return self.offset + span(self.shape, self.strides)
 
-    def build(self, memory: RealMemory) -> Array:
+    def build(self, memory: Allocator) -> Array:
         argument = self.argument
         if not argument.framework.is_mutable:
             return argument.toolkit.snapshot(argument.values)
         flat = memory.flat(argument, self.reach)
         if self.reach > argument.size:
-            argument.framework.write(flat, ..., _gap_value(argument))
+            argument.framework.write(flat, ..., argument.gap_value(poisoned=memory.poisons))
         array = argument.toolkit.view(flat[self.offset :], self.shape, self.strides)
         argument.framework.write(array, ..., argument.values)
         return array
@@ -82,10 +77,16 @@ class Dense:
         toolkit = self.argument.toolkit
         if not toolkit.framework.is_mutable:
             return [f"{new} = {given}"]
-        flat = toolkit.full_source(given, self.reach, _gap_source(self.argument))
-        flat += f"[{self.offset}:]" * bool(self.offset)
-        view = toolkit.view_source(flat, self.shape, self.strides, self.argument.itemsize)
-        return [f"{new} = {view}", f"{new}[...] = {given}"]
+        return [f"{new} = {self._empty_source(given)}", f"{new}[...] = {given}"]
+
+    def _empty_source(self, like: str) -> str:
+        """Return an expression for an array with this layout, which holds no values yet."""
+        argument, has_gaps = self.argument, self.reach != math.prod(self.shape)
+        gap = _gap_source(argument) if has_gaps else "0"
+        flat = argument.toolkit.full_source(like, self.reach, gap)
+        if self.offset:
+            flat += f"[{self.offset}:]"
+        return argument.toolkit.view_source(flat, self.shape, self.strides, argument.itemsize)
 
     @property
     def is_plain(self) -> bool:
@@ -95,9 +96,64 @@ class Dense:
         )
 
     def __str__(self) -> str:
-        strides = "" if self.is_plain else f" with strides {self.strides}"
-        offset = f", {self.offset} element into its buffer" * bool(self.offset)
-        return f"{self.argument.name} {self.shape}{strides}{offset}"
+        text = f"{self.argument.name} {self.shape}"
+        if not self.is_plain:
+            text += f" with strides {self.strides}"
+        if self.offset:
+            text += f", from element {self.offset:,} of its buffer"
+        return text
+
+
+class AsGiven(Dense):
+    """The argument has the strides and the alignment of the user's own array."""
+
+    @property
+    def strides(self) -> Sizes:
+        return self.argument.given_strides
+
+    @property
+    def offset(self) -> int:
+        """A reversed axis needs room before the first element."""
+        axes = zip(self.shape, self.strides, strict=True)
+        before = sum((1 - size) * stride for size, stride in axes if stride < 0)
+        per_vector = max(1, VECTOR_BYTES // self.argument.itemsize)
+        return -(-before // per_vector) * per_vector + self.argument.given_offset
+
+    @property
+    def reach(self) -> int:
+        return self.offset + span(self.shape, tuple(max(0, each) for each in self.strides))
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+    def build(self, memory: Allocator) -> Array:
+        argument, flat = self.argument, memory.flat(self.argument, self.reach)
+        argument.framework.write(flat, ..., argument.gap_value(poisoned=memory.poisons))
+        array = argument.toolkit.view(flat[self.offset :], self.shape, self.strides)
+        # torch refuses to write to a broadcast axis, so only its first slice is written.
+        once = tuple(slice(None if stride else 1) for stride in self.strides)
+        argument.framework.write(array, once, argument.values[once])
+        return array
+
+    def source(self, given: str, new: str) -> list[str]:
+        once = ", ".join(":" if stride else ":1" for stride in self.strides) or "..."
+        return [f"{new} = {self._empty_source(given)}", f"{new}[{once}] = {given}[{once}]"]
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Dense):
+    """Every element holds `value`, or for integers every byte."""
+
+    value: complex
+
+    def build(self, memory: Allocator) -> Array:
+        flat = memory.flat(self.argument, self.reach)
+        fill(self.argument.framework, flat, self.value)
+        return flat.reshape(self.shape)
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} full of {self.value}"
 
 
 class Misaligned(Dense):
@@ -128,9 +184,11 @@ class Stepped(Dense):
 
     @property
     def strides(self) -> Sizes:
-        wider = [size * (1 + (axis == self.axis)) for axis, size in enumerate(self.shape)]
-        strides = self.argument.dense_strides(wider)
-        return tuple(stride * (1 + (axis == self.axis)) for axis, stride in enumerate(strides))
+        wider = list(self.shape)
+        wider[self.axis] *= 2
+        strides = list(self.argument.dense_strides(wider))
+        strides[self.axis] *= 2
+        return tuple(strides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +214,7 @@ class Spread(Dense):
         strides[self.axis] += -(-self.limit // (gaps * self._period)) * self._period
         return tuple(strides)
 
-    def build(self, memory: RealMemory) -> Array:
+    def build(self, memory: Allocator) -> Array:
         argument, framework = self.argument, self.argument.framework
         virtual, nbytes = memory.virtual(argument.toolkit), self.reach * argument.itemsize
         page = max(3 * virtual.granule, self._period * argument.itemsize)
@@ -191,16 +249,17 @@ class Shifted(Dense):
         first, *others = self.argument.shape
         return self.rows + first, *others
 
-    def build(self, memory: RealMemory) -> Array:
+    def build(self, memory: Allocator) -> Array:
         argument, framework = self.argument, self.argument.framework
+        gap = argument.gap_value(poisoned=memory.poisons)
         if not framework.is_mutable:
-            return argument.toolkit.shifted(argument.values, self.rows, _gap_value(argument))
+            return argument.toolkit.shifted(argument.values, self.rows, gap)
         if not self.real and not isinstance(memory, HollowRows):
             memory = HollowRows(memory.device, self.shape[0], [range(self.rows, self.shape[0])])
         flat = memory.flat(argument, self.reach)
         for part in memory.real_parts(flat, argument):
             for start in range(0, len(part), _COPY_ELEMENTS):
-                framework.write(part, slice(start, start + _COPY_ELEMENTS), _gap_value(argument))
+                framework.write(part, slice(start, start + _COPY_ELEMENTS), gap)
         array = argument.toolkit.view(flat, self.shape, self.strides)
         framework.write(array, slice(self.rows, None), argument.values)
         return array
@@ -219,9 +278,10 @@ class Raised(Dense):
 
     rows: int
 
-    def build(self, memory: RealMemory) -> Array:
+    def build(self, memory: Allocator) -> Array:
         values = to_host(self.argument.values).astype(np.int64)
-        return Dense(self.argument.holding(values + self.rows * (values >= 0))).build(memory)
+        raised = np.where(values < 0, values, values + self.rows)
+        return Dense(self.argument.holding(raised)).build(memory)
 
     def source(self, given: str, new: str) -> list[str]:
         where = f"{self.argument.toolkit.prefix}.where"
@@ -241,7 +301,7 @@ class Tiled(Dense):
     def shape(self) -> Sizes:
         return self.sizes
 
-    def build(self, memory: RealMemory) -> Array:
+    def build(self, memory: Allocator) -> Array:
         argument, toolkit = self.argument, self.argument.toolkit
         if not argument.framework.is_mutable:
             return toolkit.tiled(argument.values, self.shape)
@@ -293,7 +353,7 @@ class Tiled(Dense):
             tiled += f"[{', '.join(f':{size}' for size in self.shape)}]"
         if self.is_plain:
             return [f"{new} = {tiled}"]
-        return [super().source(given, new)[0], f"{new}[...] = {tiled}"]
+        return [f"{new} = {self._empty_source(given)}", f"{new}[...] = {tiled}"]
 
 
 def _repeat(toolkit: Toolkit, block: Array, flat: Array, shape: Sizes, strides: Sizes) -> None:
@@ -303,13 +363,20 @@ def _repeat(toolkit: Toolkit, block: Array, flat: Array, shape: Sizes, strides: 
     for size, period in zip(shape, block.shape, strict=True):
         whole, rest = divmod(size, period)
         parts = [(at * period, min(most, whole - at), period) for at in range(0, whole, most)]
-        parts_by_axis.append(parts + [(whole * period, 1, rest)] * bool(rest))
+        if rest:
+            parts.append((whole * period, 1, rest))
+        parts_by_axis.append(parts)
     for chosen in itertools.product(*parts_by_axis):
-        offset, index, sizes, steps = 0, [], [], []
+        index: list[slice | None] = []
+        offset, sizes, steps = 0, [], []
         for (start, repeats, length), stride in zip(chosen, strides, strict=True):
             offset += start * stride
-            index += [None] * (repeats > 1) + [slice(length)]
-            sizes += [repeats] * (repeats > 1) + [length]
-            steps += [length * stride] * (repeats > 1) + [stride]
+            if repeats > 1:
+                index.append(None)
+                sizes.append(repeats)
+                steps.append(length * stride)
+            index.append(slice(length))
+            sizes.append(length)
+            steps.append(stride)
         target = toolkit.view(flat[offset:], tuple(sizes), tuple(steps))
         toolkit.framework.write(target, ..., block[tuple(index)])

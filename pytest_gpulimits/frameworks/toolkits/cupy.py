@@ -1,7 +1,7 @@
 """CuPy's toolkit."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -23,9 +23,32 @@ class Toolkit(numpy.Toolkit):
         in_bytes = tuple(stride * flat.itemsize for stride in strides)
         return self.module.ndarray(shape, flat.dtype, flat.data, in_bytes)
 
-    def random_state(self) -> object:
-        """CuPy's generator does not show its state. Two calls that differ show a random op."""
-        return None
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
+        device: AbstractContextManager[object] = self.module.cuda.Device(array.device.id)
+        return device
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        random = self.module.random
+        try:
+            usual = random.get_random_state()
+        except ImportError:  # cuRAND is not installed, so no op draws from it.
+            yield
+            return
+        random.set_random_state(random.RandomState(seed))
+        try:
+            yield
+        finally:
+            random.set_random_state(usual)
+
+    def new_generator(self, value: object, seed: int) -> object | None:
+        if not type(value).__module__.startswith("cupy.random"):
+            return None
+        random = self.module.random
+        if isinstance(value, random.Generator):
+            generator: object = random.default_rng(seed)
+            return generator
+        return type(value)(seed) if isinstance(value, random.RandomState) else None
 
     @contextmanager
     def measuring(self, found: Measurement) -> Iterator[None]:
@@ -49,7 +72,7 @@ class Toolkit(numpy.Toolkit):
 
         def replace(nbytes: int) -> Any:
             with cuda.using_allocator(usual):
-                raw = allocate(nbytes) if nbytes else None
+                raw = allocate(nbytes, None) if nbytes else None
             return usual(nbytes) if raw is None else raw.data
 
         with cuda.using_allocator(replace):

@@ -53,8 +53,14 @@ class Toolkit(numpy.Toolkit):
         """JAX may launch from another thread, and raises a call's error only when waited for."""
         self.module.block_until_ready(results)
 
-    def random_state(self) -> object:
-        return None  # JAX has no global generator.
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
+        device: AbstractContextManager[object] = self.module.default_device(*array.devices())
+        return device
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """JAX has no global generator."""
+        yield
 
     @contextmanager
     def measuring(self, found: Measurement) -> Iterator[None]:

@@ -1,20 +1,22 @@
 """NumPy's toolkit. The other frameworks' toolkits inherit from it, and override what differs."""
 
 import math
+import random
 import tracemalloc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..protocol import Array, Framework, repeated_byte
+from ..protocol import Array, Framework
 
 Sizes = tuple[int, ...]  # A shape, or strides in elements.
 
-# Takes a size in bytes. Gives an array of that many bytes, or None to leave it to the framework.
-Allocate = Callable[[int], Array | None]
+# Takes a size in bytes, and the dtype if that is known. Gives an array of that many bytes, or None
+# to leave it to the framework.
+Allocate = Callable[[int, Any], Array | None]
 
 
 @dataclass
@@ -26,13 +28,29 @@ class Measurement:
             are known, and the shape then counts those.
         peak: The most bytes that were allocated at once.
         foreign: How many of those came from an allocator that cannot be swapped.
-        drew: Whether the op drew random numbers.
+        drew: Whether the op was seen to draw random numbers, which it may have seeded itself.
     """
 
     arrays: set[tuple[Sizes, int]] = field(default_factory=set)
     peak: int = 0
     foreign: int = 0
     drew: bool = False
+
+
+class ModuleState(Protocol):
+    """The parameters and buffers of the modules in a call.
+
+    Attributes:
+        name2array: Each of them, by a name such as `self.weight`.
+    """
+
+    name2array: dict[str, Array]
+
+    def call(self, name2array: Mapping[str, Array], function: Callable[[], Any]) -> Any:
+        """Return `function()`, during which the modules hold these arrays in place of their own."""
+
+    def source(self, name: str, variable: str, variable_of: Callable[[object], str]) -> list[str]:
+        """Return lines that put `variable` in the place of an array. The last names a module."""
 
 
 class Toolkit:
@@ -74,12 +92,14 @@ class Toolkit:
     def view(self, flat: Array, shape: Sizes, strides: Sizes) -> Array:
         """Return a view that starts at the first element of `flat`."""
         in_bytes = [stride * flat.itemsize for stride in strides]
-        return np.lib.stride_tricks.as_strided(flat, shape, in_bytes)
+        # NumPy cannot describe some of ml_dtypes' types to itself, so the view is made of bytes.
+        raw = np.lib.stride_tricks.as_strided(flat.view(f"V{flat.itemsize}"), shape, in_bytes)
+        return raw.view(flat.dtype)
 
-    def filled(self, nbytes: int, byte: int) -> Array:
-        """Return that many bytes, each set to `byte`. Whole words are much quicker to fill."""
-        words = self._words(-(-nbytes // 8), repeated_byte(byte, 8))
-        return words.view(self.framework.dtype("uint8"))[:nbytes]
+    def filled(self, nbytes: int, pattern: bytes) -> Array:
+        """Return that many bytes, which repeat a pattern of 1 or 8. Words are quicker to fill."""
+        word = int.from_bytes(pattern * (8 // len(pattern)), "little", signed=True)
+        return self._words(-(-nbytes // 8), word).view(self.framework.dtype("uint8"))[:nbytes]
 
     def _words(self, count: int, value: int) -> Array:
         return self.module.full(count, value, "int64")
@@ -96,10 +116,28 @@ class Toolkit:
         before = (slice(None),) * axis
         return self.concatenate([array[(*before, slice(w.start, w.stop))] for w in windows], axis)
 
+    def as_bytes(self, array: Array) -> Array:
+        """Return a flat copy of the elements' bytes, in row-major order."""
+        return self.framework.copy(array).reshape(-1).view("uint8")
+
     def holds_byte(self, array: Array, byte: int) -> Any:
         """Return a NumPy mask of the elements in which every byte is `byte`."""
-        raw = self.framework.to_numpy(self.framework.copy(array).reshape(-1).view("uint8"))
+        raw = self.framework.to_numpy(self.as_bytes(array))
         return (raw.reshape(*array.shape, -1) == byte).all(-1)
+
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
+        """Within the block, the array's GPU is the current one."""
+        return nullcontext()
+
+    # Ops.
+
+    def parameter_names(self, op: object) -> list[str] | None:
+        """Return the parameters of one of the framework's own kinds of op. None for any other."""
+        return None
+
+    def module_state(self, name2value: Mapping[str, object]) -> ModuleState | None:
+        """Return the state of the modules among these values. None if there is none."""
+        return None
 
     # Only for a framework whose arrays cannot be written to.
 
@@ -130,6 +168,32 @@ class Toolkit:
         """Return the gradient, for each input, of the results' sum weighted by `weights`."""
         raise NotImplementedError
 
+    def lacks_backward(self, error: Exception) -> bool:
+        """Whether an error of `backward` says that the op has no backward pass."""
+        return isinstance(error, NotImplementedError)
+
+    # Random numbers.
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Within the block, the global generators start from `seed`. Here, also Python's own."""
+        pythons, numpys = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(pythons)
+            np.random.set_state(numpys)
+
+    def new_generator(self, value: object, seed: int) -> object | None:
+        """If `value` is a random generator, return a new one of its kind with that seed."""
+        if isinstance(value, np.random.Generator):
+            return np.random.Generator(type(value.bit_generator)(seed))
+        if isinstance(value, np.random.RandomState | random.Random):
+            return type(value)(seed)
+        return None
+
     # Watching a call.
 
     def varied_calls(self) -> AbstractContextManager[object]:
@@ -138,11 +202,6 @@ class Toolkit:
 
     def finish(self, results: Sequence[object]) -> None:
         """Return once all the work for these results has been given to the device."""
-
-    def random_state(self) -> object:
-        """Return a value that changes whenever the framework's own generator is used."""
-        state: Any = np.random.get_state()
-        return state[1].tobytes(), state[2]
 
     @contextmanager
     def measuring(self, found: Measurement) -> Iterator[None]:
@@ -153,9 +212,9 @@ class Toolkit:
         tracemalloc.reset_peak()
         before = tracemalloc.get_traced_memory()[0]
 
-        def count(nbytes: int) -> Array:
+        def count(nbytes: int, dtype: Any) -> Array:
             sizes.append(nbytes)
-            return self.filled(nbytes, 0xFF)
+            return self.filled(nbytes, b"\xff")
 
         try:
             with self.replacing_empty(count):
@@ -178,6 +237,9 @@ class Toolkit:
         raise NotImplementedError
 
     # Source text, for reproducers. Each argument that is a `str` is source text too.
+
+    def write_source_for_gpu(self) -> None:
+        """Make reproducers use a GPU. A dry run's do too, though its arrays are on the host."""
 
     def values_source(self, values: str, dtype: str) -> str:
         """An array with the values of a NumPy expression."""
@@ -208,8 +270,8 @@ class _FromBytes:
 
     def allocator(self, ordinal: int) -> Callable[[int], "Bytes"]:
         def allocate(nbytes: int) -> Bytes:
-            raw = self._allocate(nbytes)
-            raw = self._toolkit.filled(nbytes, 0xFF) if raw is None else raw
+            raw = self._allocate(nbytes, None)
+            raw = self._toolkit.filled(nbytes, b"\xff") if raw is None else raw
             return Bytes(self._toolkit.framework, raw)
 
         return allocate

@@ -1,8 +1,10 @@
 """torch's toolkit."""
 
+import inspect
+import re
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
@@ -10,9 +12,12 @@ from typing import Any
 
 from ..protocol import Array
 from . import numpy
-from .numpy import Allocate, Measurement, Sizes
+from .numpy import Allocate, Measurement, ModuleState, Sizes
+from .torch_modules import TorchModules
 
 _EMPTY_OPS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+# How torch words the error for an operator that has no backward pass.
+_NO_BACKWARD = re.compile(r"derivative for .* is not implemented|no autograd formula")
 
 # Takes an operator, and a function that calls it. Returns the operator's result.
 _Handler = Callable[[Any, Callable[[], Any]], Any]
@@ -31,7 +36,6 @@ class Toolkit(numpy.Toolkit):
             self.write_source_for_gpu()
 
     def write_source_for_gpu(self) -> None:
-        """Make reproducers use a GPU. A dry run's do too, though its tensors are on the host."""
         self.wait_source, self._device_source = "torch.cuda.synchronize()", ', device="cuda"'
 
     def is_ordinary(self, array: Array) -> bool:
@@ -58,10 +62,30 @@ class Toolkit(numpy.Toolkit):
         # Given views with huge strides, `cat` may itself overflow. `clone` does not.
         return self.module.cat([each.detach().clone() for each in arrays], axis)
 
-    def holds_byte(self, array: Array, byte: int) -> Any:
+    def as_bytes(self, array: Array) -> Array:
         dense = array.detach().clone(memory_format=self.module.contiguous_format)
-        raw = dense.reshape(-1).view(self.module.uint8).cpu().numpy()
-        return (raw.reshape(*array.shape, -1) == byte).all(-1)
+        return dense.as_strided((dense.numel(),), (1,)).view(self.module.uint8)
+
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
+        return nullcontext() if self.framework.on_host else self.module.cuda.device(array.device)
+
+    def parameter_names(self, op: Any) -> list[str] | None:
+        """The signatures of `Function.apply` and of an operator are only (*args, **kwargs)."""
+        torch, owner = self.module, getattr(op, "__self__", None)
+        if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+            function: Any = owner
+            parameters = inspect.signature(function.forward).parameters.values()
+            names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+            takes_context = function.setup_context is torch.autograd.Function.setup_context
+            return names[1:] if takes_context else names
+        if type(op).__module__.startswith("torch._"):
+            overload = getattr(op, "_opoverload", None) or getattr(op, "default", op)
+            if schema := getattr(overload, "_schema", None):
+                return [each.name for each in schema.arguments if not each.kwarg_only]
+        return None
+
+    def module_state(self, name2value: Mapping[str, object]) -> ModuleState | None:
+        return TorchModules.among(self.module, name2value)
 
     def needs_gradient(self, array: Array) -> bool:
         return bool(array.requires_grad)
@@ -86,10 +110,35 @@ class Toolkit(numpy.Toolkit):
         names = [name for name in ("recompile_limit", "cache_size_limit") if hasattr(config, name)]
         return config.patch({names[0]: 256}) if names else nullcontext()
 
-    def random_state(self) -> object:
+    def lacks_backward(self, error: Exception) -> bool:
+        return super().lacks_backward(error) or bool(_NO_BACKWARD.search(str(error)))
+
+    def _generators(self) -> list[Any]:
         torch = self.module
-        on_gpu = [] if self.framework.on_host else [torch.cuda.get_rng_state()]
-        return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpu)]
+        if self.framework.on_host:
+            return [torch.default_generator]
+        return [torch.default_generator, torch.cuda.default_generators[self.framework.ordinal()]]
+
+    def _random_state(self) -> list[bytes]:
+        return [each.get_state().numpy().tobytes() for each in self._generators()]
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        generators = self._generators()
+        states = [each.get_state() for each in generators]
+        for each in generators:
+            each.manual_seed(seed)
+        try:
+            yield
+        finally:
+            for each, state in zip(generators, states, strict=True):
+                each.set_state(state)
+
+    def new_generator(self, value: Any, seed: int) -> object | None:
+        if not isinstance(value, self.module.Generator):
+            return None
+        generator: object = self.module.Generator(value.device).manual_seed(seed)
+        return generator
 
     @contextmanager
     def measuring(self, found: Measurement) -> Iterator[None]:
@@ -99,9 +148,9 @@ class Toolkit(numpy.Toolkit):
         def note(operator: Any, call: Callable[[], Any]) -> Any:
             # An op may put the generator back afterwards, so look around each draw.
             may_draw = self.module.Tag.nondeterministic_seeded in getattr(operator, "tags", ())
-            before = may_draw and self.random_state()
+            before = may_draw and self._random_state()
             result = call()
-            found.drew |= may_draw and self.random_state() != before
+            found.drew |= may_draw and self._random_state() != before
             schema = getattr(operator, "_schema", None)
             if schema and not any(each.alias_info for each in schema.returns):
                 for tensor in filter(self._is_here, _items(result)):
@@ -135,7 +184,7 @@ class Toolkit(numpy.Toolkit):
             if name.partition(".")[0] not in _EMPTY_OPS or name.endswith("out"):
                 return result
             nbytes = self._is_here(result) and result.untyped_storage().nbytes()
-            if not nbytes or (raw := allocate(nbytes)) is None:
+            if not nbytes or (raw := allocate(nbytes, result.dtype)) is None:
                 return result
             # A storage of its own, so that the tensor starts at offset 0 as a new one does.
             alone = self.framework.over(numpy.Bytes(self.framework, raw), result.dtype)

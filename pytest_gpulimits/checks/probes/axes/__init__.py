@@ -1,63 +1,43 @@
 """Repeat the example along each set of axes that can grow, past 65,535, 2^31 and 2^32."""
 
-from collections.abc import Iterator
-
-from ...learning.growth import NAME_THE_AXES, Growth, growths
-from ...learning.subject import Check
-from ...trials import NOT_CHECKED, PASSED, REFUSED, Trial
-from .ladder import NAMED_SECONDS, Ladder, Progress, Terms
-
-# The longest that one run may be expected to take, along a guessed axis.
-_GPU_SECONDS, _EMULATOR_SECONDS = 2, 10
-
-
-def probe(check: Check) -> Iterator[Trial]:
-    emulated, verdicts = check.runner.device.emulated, set[str]()
-    for each in growths(check):
-        if isinstance(each, Growth):
-            seconds = _EMULATOR_SECONDS if emulated else _GPU_SECONDS
-            # Real memory is slow to fill on the host.
-            fills = emulated and check.runner.compares_values
-            hollow_first = fills and all(r.is_local for r in each.relations.values())
-            terms = Terms("axes", NAMED_SECONDS if each.axes.named else seconds, hollow_first)
-            ladder = Ladder(check, each, terms)
-            yield from ladder.climb()
-            trials = ladder.progress.trials
-            if any(trial.verdict == PASSED for trial in trials):
-                yield from _uncompared(check, each, ladder.progress)
-            if ladder.progress.fatal:  # Each further fault would cost a new process.
-                return
-        else:
-            trials = [each]
-            yield each
-        verdicts.update(trial.verdict for trial in trials)
-    if verdicts == {REFUSED}:
-        reason = f"the op refuses each before any limit; {NAME_THE_AXES}"
-        yield Trial("axes", "any axis", NOT_CHECKED, reason)
+from ...learning.growing import Rejected, growths
+from ...learning.growth import NAME_THE_AXES, Growth
+from ...learning.subject import Subject
+from ...run.variation import Variation
+from ...steps import Steps
+from ..powers import GRID_LIMIT
+from . import resizing
+from .ladder import End, Ladder
 
 
-def _uncompared(check: Check, growth: Growth, progress: Progress) -> Iterator[Trial]:
-    """Yield trials for the results that have passed without their values being compared."""
-    known = growth.relations.keys() | check.baseline.unstable
-    unrelated = [name for name in growth.reference if name not in known]
-    out_of_range = [
-        name
-        for name, relation in growth.relations.items()
-        if name not in progress.ignored and not relation.fits_dtype(progress.passed / growth.period)
-    ]
-    for names, why, cure in (
-        (
-            unrelated,
-            "they neither repeat nor scale with the axis",
-            "compare them with a reference, or leave the axis out with axes=",
-        ),
-        (
-            out_of_range,
-            "they leave their dtype's range as the axis grows",
-            "give an example in a dtype of wider range, such as bfloat16",
-        ),
-    ):
-        if names:
-            what = f"the values of {', '.join(names)} along {growth.what}"
-            reason = f"{why}, so only faults and unwritten values were looked for; {cure}"
-            yield Trial("axes", what, NOT_CHECKED, reason)
+def probe(subject: Subject) -> Steps[None]:
+    """A fault ends the probe, as each further one would cost a new process."""
+    found = yield from growths(subject)
+    rejected = [each for each in found if isinstance(each, Rejected)]
+    for each in rejected:
+        seen = yield each.variation
+        if seen.has_failed and seen.outcome.fatal:
+            return
+    growing = [each for each in found if isinstance(each, Growth)]
+    if not growing and all(each.was_refused for each in rejected):
+        if subject.settings.named_axes is None:
+            reason = f"the op refuses each even at a small length; {NAME_THE_AXES}"
+            yield Variation("any axis", obstacle=reason)
+        return
+
+    is_past_limit, bounded = False, []
+    # An axis of independent rows costs least for each element, so it comes first.
+    for growth in sorted(growing, key=lambda each: not each.has_independent_rows):
+        ladder = Ladder(subject, growth, is_spare=is_past_limit)
+        end = yield from ladder.climb()
+        is_past_limit |= ladder.is_past_limit
+        if end is End.REFUSAL and ladder.calls.model.is_fitted:
+            bounded.append(ladder)
+        if end in (End.TOP, End.COST) and ladder.passed <= GRID_LIMIT:
+            if short := (yield from resizing.shrunk(subject, growth, growing)):
+                end = yield from short.climb()
+        if end is End.FAULT:
+            return
+    if len(bounded) > 1 and not is_past_limit:
+        if together := (yield from resizing.enlarged(subject, bounded)):
+            yield from together.climb()

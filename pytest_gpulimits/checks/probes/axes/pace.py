@@ -1,47 +1,34 @@
-"""Predict how long an op will take at a greater length, from the runs so far."""
+"""Tell ahead that a run would pass the time limit, so that it need not be waited for.
 
-import math
-from dataclasses import dataclass, field
+This is the only use of the clock in planning, and it gives up only runs that the limit would end.
+"""
 
-_NOISE_SECONDS = 0.02  # A shorter run is mostly overhead, and shows nothing of how the time grows.
-_CERTAIN_SECONDS = 0.25  # A longer one is a sound base for predicting much larger sizes.
+from ...steps import Observation, Steps
+from .rungs import Rung
+from .variations import Backing, GrowingCalls
+
+# A shorter run shows nothing of how the time grows. Nor does one that is not far slower than a
+# small run made just after it, as both may only have waited for a busy machine.
+_LEAST_SECONDS, _LEAST_RATIO = 0.5, 8
 
 
-def is_surprise(seconds: float, expected: float, *, small: bool) -> bool:
-    """Whether a run took so much longer than expected that it should be timed again.
+def seconds_over_limit(
+    calls: GrowingCalls, last: Observation, passed: int, goal: Rung
+) -> Steps[float | None]:
+    """Return the least that `goal` would take, if that is over the limit.
 
-    The time of a `small` one is multiplied most in predictions, and it is cheap to repeat.
+    `last` is the run at the length `passed`. Time is taken to grow no faster than the arrays do.
     """
-    return seconds > (_NOISE_SECONDS if small else _CERTAIN_SECONDS) + 2 * expected
+    scale = calls.model.elements(goal.length) / calls.model.elements(passed)
 
+    def is_over(seconds: float) -> bool:
+        return seconds >= _LEAST_SECONDS and seconds * scale > calls.subject.settings.time_limit
 
-@dataclass
-class Pace:
-    """`runs` holds the length and the seconds of each run so far, in order."""
-
-    runs: list[tuple[int, float]] = field(default_factory=list)
-
-    @property
-    def last_seconds(self) -> float:
-        return self.runs[-1][1] if self.runs else 0
-
-    def factor(self) -> int:
-        """Return how many times larger the next run may be. Its time may grow by the cube."""
-        return 16 if self.last_seconds < 0.004 else 4 if self.last_seconds < 0.1 else 2
-
-    def seconds(self, length: int, power: int) -> float:
-        """Return the time at `length`, if it grows by at least that power of the length."""
-        if not self.runs:
-            return 0
-        last, seconds = self.runs[-1]
-        apart = [run for run in self.runs if 1.5 * run[0] <= last]
-        exponent = float(power)
-        if apart and seconds > _NOISE_SECONDS:
-            seen = math.log(seconds / max(apart[-1][1], 1e-6)) / math.log(last / apart[-1][0])
-            exponent = max(exponent, min(seen, 3))
-        return float(seconds * (length / last) ** exponent)
-
-    def too_slow(self, length: int, goal: int, power: int, budget: float) -> float | None:
-        """Return the time at `goal`, if it or the next run at `length` would be over the budget."""
-        ahead = goal if self.last_seconds > _CERTAIN_SECONDS else length
-        return self.seconds(goal, power) if self.seconds(ahead, power) > budget else None
+    if last.outcome.evaluated or not is_over(last.outcome.seconds):
+        return None
+    again = yield last.variation.in_mode(repeat=2)  # The first may have compiled a kernel.
+    seconds = min(last.outcome.seconds, again.outcome.seconds)
+    if not is_over(seconds):
+        return None
+    small = yield calls.at(Rung(calls.growth.lengths[0]), Backing.REAL).in_mode(repeat=passed)
+    return seconds * scale if seconds >= _LEAST_RATIO * small.outcome.seconds else None

@@ -1,23 +1,15 @@
-"""Predict an op's arrays and memory at any length of an axis, and choose the lengths to try."""
+"""Predict an op's arrays and memory at any length of an axis, from measured runs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...call.axis_sets import listed
+from ...run.outcome import Outcome
+from ...run.variation import Variation
 
-# No array is made larger. A limit that only a larger one would reach is left out: a result with
-# one value for each row of 1024 would need an argument of 2^42 to pass 2^32.
-LARGEST_BYTES = 2**36
-
-POWERS = 31, 32  # Where a signed and an unsigned 32-bit integer wrap.
-GRID_LIMIT = 65_535  # The most blocks along y or z.
 TEMPORARY = "a temporary"
-
-_AT_GRID = ((f"{GRID_LIMIT:,}", ""),)
-_PAST_ELEMENTS = 2**12  # A run goes at least this far past a limit, and by at least two rows.
-_DOUBT = 0.01  # How far off the predicted size of a temporary may be.
+DOUBT = 0.01  # How far off the predicted size of a temporary may be.
 
 
 class Extent(NamedTuple):
@@ -47,6 +39,25 @@ class Point(NamedTuple):
     arguments: int
     peak: int
     foreign: int
+
+    @classmethod
+    def of(cls, length: int, variation: Variation, outcome: Outcome) -> "Point":
+        """Return what a run shows of the op's sizes."""
+        layouts, found = variation.layouts, outcome.measurement
+        given = {e.argument.name: Extent(math.prod(e.shape), e.argument.itemsize) for e in layouts}
+        results = {name: Extent(each.size, each.itemsize) for name, each in outcome.results.items()}
+        named = {**given, **results}
+        # Where only an array's bytes are known, it is taken to have the widest dtype in the call.
+        widest, known = max(e.itemsize for e in named.values()), {e.nbytes for e in named.values()}
+        others = {
+            Extent(math.prod(shape), itemsize) if itemsize else Extent(shape[0] // widest, widest)
+            for shape, itemsize in found.arrays
+            if itemsize or shape[0] not in known
+        }
+        arguments, peak = sum(each.nbytes for each in given.values()), found.peak
+        if not (variation.mode.measured and layouts[0].argument.framework.is_mutable):
+            peak = arguments + 2 * sum(each.nbytes for each in results.values())
+        return cls(length, named, frozenset(others), arguments, peak, found.foreign)
 
 
 @dataclass(frozen=True)
@@ -82,46 +93,15 @@ class Scaling:
         return int(l1 * (elements / e1) ** (1 / self.power))
 
 
-@dataclass(frozen=True)
-class Size:
-    """A length to run at: just below some limits, just past them, or on the way to them.
-
-    Attributes:
-        limits: Those limits, as a power of 2 and a unit, such as "2^31 elements", and an array.
-        row: The index along the axis at which they lie.
-        twin: For a size just below, the length just past.
-    """
-
-    length: int
-    limits: tuple[tuple[str, str], ...] = ()
-    row: int = 0
-    twin: int | None = None
-
-    @property
-    def is_past(self) -> bool:
-        return bool(self.limits) and self.twin is None
-
-    @property
-    def has_twin_below(self) -> bool:
-        return self.is_past and self.limits != _AT_GRID
-
-    def __str__(self) -> str:
-        """Say where it lies, as in "past 2^31 elements of x"."""
-        limit2names: dict[str, list[str]] = {}
-        for limit, name in sorted(self.limits, key=lambda e: ("bytes" in e[0], e[1] == TEMPORARY)):
-            limit2names.setdefault(limit, []).append(name)
-        if not limit2names:
-            return f"at length {self.length:,}"
-        limit, names = next(iter(limit2names.items()))
-        arrays = f" of {listed(names[:3])}" if names[0] else ""
-        return f"{'past' if self.is_past else 'just below'} {limit}{arrays}"
-
-
 @dataclass
-class Model:
+class SizeModel:
     """The op's sizes as functions of an axis's length, fitted to the last measured runs."""
 
     points: list[Point] = field(default_factory=list)
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.points) > 1
 
     def _last_two(self) -> tuple[Point, Point]:
         last = self.points[-1]
@@ -138,7 +118,7 @@ class Model:
             before = max(small.others - large.others, key=size_of, default=None)
             after = max(large.others - small.others, key=size_of, default=None)
             largest = max(size_of(each) for _, _, each in pairs)
-            if before and after and size_of(after) > max(size_of(before), (1 + _DOUBT) * largest):
+            if before and after and size_of(after) > max(size_of(before), (1 + DOUBT) * largest):
                 before = Extent(before.nbytes // after.itemsize, after.itemsize)
                 pairs.append((TEMPORARY, before, after))
         lengths = small.length, large.length
@@ -178,39 +158,3 @@ class Model:
             extended(small.peak, large.peak, fastest),
             extended(small.foreign, large.foreign, fastest),
         )
-
-
-def sizes_to_try(
-    arrays: Sequence[Scaling], round_up: Callable[[float], int], step: int, *, each_array: bool
-) -> list[Size]:
-    """Return a size just below and one just past 2^31 and 2^32, in elements and in bytes.
-
-    Those are limits of the array that reaches them first, or else of `each_array`. One more size
-    lies past 65,535 along the axis itself, if that comes no later. They are sorted by length.
-    """
-    last = min(each.length_for(LARGEST_BYTES // each.itemsize) for each in arrays)
-    found = []  # The lengths below and past, the row, and the limit.
-    for power in POWERS:
-        for unit in ("elements", "bytes"):
-            counts = [2**power // (each.itemsize if unit == "bytes" else 1) for each in arrays]
-            rows = [each.length_for(count) for each, count in zip(arrays, counts, strict=True)]
-            for each, count, row in zip(arrays, counts, rows, strict=True):
-                if row <= last and (each_array or row == min(rows)):
-                    doubt = 0 if each.is_exact else _DOUBT * count
-                    below = round_up(each.length_for(count - 1 - doubt) - step + 1)
-                    # Whole rows must *start* past a limit, for row * width to overflow.
-                    past = round_up(max(row + 3, each.length_for(count + _PAST_ELEMENTS + doubt)))
-                    found.append((below, past, row, (f"2^{power} {unit}", each.name)))
-    sizes: list[Size] = []
-    for below, past, row, limit in sorted(found, key=lambda each: each[:3]):
-        limits: tuple[tuple[str, str], ...] = (limit,)
-        if sizes and below <= sizes[-1].length:  # Too near the last limit to be told from it.
-            before, lower = sizes.pop(), sizes.pop()
-            below, past, row = lower.length, max(past, before.length), before.row
-            limits = (*before.limits, limit)
-        sizes += [Size(below, limits, row, twin=past), Size(past, limits, row)]
-    grid = Size(round_up(GRID_LIMIT + 2), _AT_GRID, GRID_LIMIT)
-    apart = all(not each.twin or not each.length <= grid.length <= each.twin for each in sizes)
-    if sizes and apart and grid.length < sizes[-1].length:
-        sizes.append(grid)
-    return sorted(sizes, key=lambda each: each.length)

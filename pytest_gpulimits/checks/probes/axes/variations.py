@@ -1,65 +1,178 @@
-"""Run the op at one length of a growing axis, on real or hollow memory, and compare its results."""
+"""Describe the run at one length of a growing axis: its memory, what is read, and its oracle."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from enum import Enum
 
 from ....hardware.memory.intervals import merged
 from ....hardware.specs.sizes import GIB
-from ....launch.device import Device
-from ...learning.growth import Growth
-from ...learning.subject import Check
-from ...oracles import comparison
-from ...oracles.comparison import Difference
-from ...oracles.results import Outcome, Result
-from ...run.allocators import HollowRows, RealMemory
-from ...run.in_process import Run
-from .size_model import Extent, Model, Point
+from ...call.axis_sets import listed
+from ...learning.growth import MAY_BE_TIED, NAME_THE_AXES, Growth
+from ...learning.subject import Subject
+from ...oracles.difference import GROSS
+from ...oracles.oracle import Oracle
+from ...oracles.repeat import Relation, Repeated
+from ...run.memory import Hollow, Real
+from ...run.variation import Variation
+from .rungs import Rung, rungs_to_try
+from .size_model import SizeModel
 
 _SLACK_BYTES = 2**26  # Added to a large run's need, for workspaces and the pool's rounding.
 _HOLLOW_BYTES = GIB, 2 * GIB  # The physical memory that a hollow run may take: the least and most.
 _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a compared row.
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
+_MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
+
+
+class Backing(Enum):
+    """What a run's arrays lie on."""
+
+    REAL = "real memory"
+    HOLLOW = "hollow memory"
+    NOTHING = "addresses alone, so that Triton launches are only evaluated"
+
 
 @dataclass
-class Sighting:
-    """A run at one length, and where its results are wrong."""
+class GrowingCalls:
+    """Makes the variations of one growing axis.
 
-    length: int
-    hollow: bool
-    run: Run
-    outcome: Outcome
-    differences: list[Difference] = field(default_factory=list)
+    Attributes:
+        model: Predicts their sizes. The ladder adds to it.
+        drifted: The results that are no longer compared. The ladder adds to it.
+    """
 
-    @property
-    def is_clean(self) -> bool:
-        return not (self.outcome.problem or self.differences)
+    subject: Subject
+    growth: Growth
+    model: SizeModel = field(default_factory=SizeModel)
+    drifted: set[str] = field(default_factory=set)
 
-    @property
-    def is_wrong(self) -> bool:
-        """Whether it failed by more than rounding could explain."""
-        return bool(self.outcome.failure) or any(each.gross for each in self.differences)
-
-
-class GrowingRuns:
-    """Makes the runs of one growing axis. `model` predicts their sizes."""
-
-    def __init__(self, check: Check, growth: Growth, model: Model) -> None:
-        self._check, self._growth, self._model = check, growth, model
+    def rungs(self) -> list[Rung]:
+        """Return the lengths around the limits. For `rows`, every array is taken past them."""
+        growth = self.growth
+        if not self.model.is_fitted:
+            return []
+        arrays, each_array = self.model.arrays(), growth.is_row_wise
+        return rungs_to_try(arrays, growth.round_up, growth.step, each_array=each_array)
 
     def need(self, length: int) -> int:
         """Return the real memory for a run."""
-        if len(self._model.points) < 2:
-            layouts = self._growth.layouts(length).values()
-            return 4 * sum(each.reach * each.argument.itemsize for each in layouts)
-        arguments, peak, _ = self._model.memory(length)
+        if not self.model.is_fitted:
+            return 4 * self.growth.argument_bytes(length)
+        arguments, peak, _ = self.model.memory(length)
         return arguments + int(1.05 * peak) + min(_SLACK_BYTES, peak // 2)
+
+    def fits(self, rung: Rung) -> bool:
+        """The two lengths around a limit use one kind of memory, so that they can be compared."""
+        settings = self.subject.settings
+        return settings.is_dry or self.need(rung.upper) <= settings.room
+
+    def memory_advice(self, rung: Rung, purpose: str = "check") -> str:
+        return self.subject.settings.memory_advice(self.need(rung.length), purpose)
+
+    def hollow_obstacle(self, length: int) -> str | None:
+        """Return why hollow memory cannot serve at that length, or None if it may."""
+        growth = self.growth
+        if not self.subject.example.is_mutable:
+            return "JAX keeps its arrays in its own memory"
+        if len(growth.axes.members) > len(growth.blocks) or self.model.power() > 1:
+            return "an array grows along two axes"
+        if max(self._slabs()) > _MOST_SLABS:
+            return "the axis lies too far inside its arrays"
+        if self.model.memory(length)[2] > _HOLLOW_BYTES[0] // 2:
+            return "the op takes memory from an allocator that cannot be swapped"
+        return None
+
+    def title(self, rung: Rung) -> str:
+        return f"{self.growth.what}, {rung}"
+
+    def at(self, rung: Rung, backing: Backing) -> Variation:
+        """Return the run at that rung, with no control. It is reported only if it fails."""
+        subject, growth, length = self.subject, self.growth, rung.length
+        base = subject.base
+        # Hollow memory has real rows at the same places in each slab, so few windows fit.
+        has_slabs = backing is Backing.HOLLOW and self._slabs() != {1}
+        marks = [] if has_slabs else [length // 3, *(each.row for each in self.rungs())]
+        rows = growth.windows(length, marks)
+        peak = self.model.memory(length)[1] if self.model.is_fitted else 0
+        call = Variation(
+            self.title(rung),
+            growth.layouts(length),
+            Real(int(1.02 * peak)),
+            replace(base.mode, upstream=base.mode.upstream and growth.upstream(length)),
+            growth.reading(length, rows),
+            0 if subject.settings.is_dry else self.need(length),
+            subject.settings.time_limit,
+            oracle=self._oracle(length, self.drifted),
+            valid_because=growth.valid_because,
+            doubt=MAY_BE_TIED,
+            cure=NAME_THE_AXES,
+            is_large=True,
+            goes_far=growth.goes_far,
+            series=growth.what,
+            reported=False,
+            elements=self.model.elements(length) if self.model.is_fitted else None,
+            reference=growth.layouts(growth.lengths[0]),
+        )
+        if rung.is_past and not rung.is_at_grid:
+            call = replace(call, least_reach=growth.triton.farthest + 1)
+        if backing is Backing.HOLLOW:
+            return self._on_hollow_memory(call, rung, rows)
+        if backing is Backing.NOTHING:
+            call = call.in_mode(evaluated=True, near_misses=False)
+            note = "this size could not be run, so the launch was evaluated and not made"
+            return replace(call, need=min(subject.settings.room, GIB), notes=(note,))
+        return call
+
+    def _oracle(self, length: int, left_out: Collection[str]) -> Oracle:
+        subject, growth = self.subject, self.growth
+        base, repeats = subject.base.oracle, length / growth.period
+        margin = 1 if growth.is_row_wise else GROSS
+        name2expected, name2doubt = {}, {}
+        for name, relation in growth.relations.items():
+            if name in left_out or not relation.fits_dtype(repeats):
+                continue
+            if not subject.settings.has_tolerances:
+                relation = relation.allowing_for(length)
+            name2expected[name] = Repeated(relation, repeats, margin)
+            if name in subject.unreliable:
+                name2doubt[name] = base.name2doubt[name]
+            elif _may_hold_positions(relation, growth.lengths[0]):
+                name2doubt[name] = _MAY_BE_POSITIONS
+        return replace(
+            base,
+            name2expected=name2expected,
+            name2doubt=name2doubt,
+            is_extrapolated=not growth.is_row_wise,
+        )
+
+    def _on_hollow_memory(self, call: Variation, rung: Rung, rows: list[range]) -> Variation:
+        """Rows that share memory may break an op that is right, so the call is not known valid."""
+        settings, length = self.subject.settings, rung.length
+        budget = min(max(settings.room, _HOLLOW_BYTES[0]), _HOLLOW_BYTES[1])
+        # A result's rows may depend on the arguments' rows nearby, so those are real too.
+        near = self._near_rows()
+        real = merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
+        # These depend on all rows, which hollow memory does not have.
+        unseen = [name for name, each in self.growth.relations.items() if not each.is_local]
+        oracle = self._oracle(length, {*self.drifted, *unseen})
+        advice = self.memory_advice(rung)
+        return replace(
+            call,
+            memory=Hollow(length, tuple(real), budget, frozenset(self._slabs())),
+            need=min(budget, settings.room),
+            oracle=replace(oracle, nan_free=set(oracle.nan_free).difference(unseen)),
+            valid_because=None,
+            doubt="hollow memory cannot judge this op",
+            cure=advice,
+            blind_spot=f"hollow memory cannot judge {listed(unseen)}; {advice}" if unseen else None,
+            remark="on hollow memory",
+        )
 
     def _slabs(self) -> set[int]:
         """Return how many times each argument and result runs through the axis."""
-        growth, found = self._growth, {1}
+        growth, found = self.growth, {1}
         for number, axis in growth.axes.members:
             block = growth.blocks[number]
             found.add(
@@ -69,71 +182,13 @@ class GrowingRuns:
             found.update(relation.reference.slabs[axis] for axis in relation.periods)
         return found
 
-    def hollow_obstacle(self, length: int) -> str | None:
-        """Return why hollow memory cannot serve at that length, or None if it may."""
-        growth = self._growth
-        if not all(each.framework.is_mutable for each in self._check.example.toolkits):
-            return "JAX keeps its arrays in its own memory"
-        if len(growth.axes.members) > len(growth.blocks) or self._model.power() > 1:
-            return "an array grows along two axes"
-        if max(self._slabs()) > _MOST_SLABS:
-            return "the axis lies too far inside its arrays"
-        if self._model.memory(length)[2] > _HOLLOW_BYTES[0] // 2:
-            return "the op takes memory from an allocator that cannot be swapped"
-        return None
-
-    def sight(
-        self,
-        length: int,
-        marks: Collection[int],
-        ignored: Collection[str],
-        *,
-        hollow: bool = False,
-        measured: bool = False,
-        seconds: float = 0,
-        resume: bool = True,
-    ) -> Sighting:
-        """Run the op, and compare the rows around `marks` of the results that are not `ignored`."""
-        growth, runner = self._growth, self._check.runner
-        slabs = self._slabs() if hollow else {1}
-        rows = growth.windows(length, [] if slabs != {1} else [length // 3, *marks])
-        memory: Callable[[Device], RealMemory]
-        if hollow:
-            budget = min(max(runner.room(), _HOLLOW_BYTES[0]), _HOLLOW_BYTES[1])
-            # A result's rows may depend on the arguments' rows nearby, so those are real too.
-            near = self._near_rows()
-            real = merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
-            memory = partial(HollowRows, rows=length, windows=real, slabs=slabs, budget=budget)
-            need = min(budget, runner.room())
-        else:
-            peak = self._model.memory(length)[1] if len(self._model.points) > 1 else 0
-            memory = partial(RealMemory, poison_bytes=int(1.02 * peak))
-            need = self.need(length)
-        run = Run(
-            f"grow {growth.axes.members} {length} {hollow}",
-            growth.layouts(length),
-            memory,
-            need,
-            partial(growth.parts, length, rows),
-            partial(growth.weights, length),
-            measured=measured and self._check.baseline.measurable,
-            seconds=seconds,
-            resume=resume,
-        )
-        outcome = runner.run(run)
-        skipped = {*ignored, *self.unseen(hollow)}
-        found = [
-            self._difference(r, length) for n, r in outcome.results.items() if n not in skipped
-        ]
-        return Sighting(length, hollow, run, outcome, list(filter(None, found)))
-
     def _near_rows(self) -> int:
         """Return how many rows on each side of a compared row it may depend on.
 
         A result that repeats exactly may still mix rows within a period, as a chunked scan does.
         Very wide rows are then taken to stand alone, as more of them would not fit.
         """
-        growth = self._growth
+        growth = self.growth
         if growth.is_row_wise:
             return 0
         relations = growth.relations.values()
@@ -142,34 +197,10 @@ class GrowingRuns:
         widest = max(block.size * block.itemsize for block in growth.blocks.values())
         return min(growth.period, _NEAR_BYTES * growth.period // widest)
 
-    def unseen(self, hollow: bool) -> list[str]:
-        """Return the results that depend on all rows, which hollow memory does not have."""
-        return [
-            name for name, each in self._growth.relations.items() if hollow and not each.is_local
-        ]
 
-    def _difference(self, result: Result, length: int) -> Difference | None:
-        baseline, repeats = self._check.baseline, length / self._growth.period
-        relation = self._growth.relations.get(result.name)
-        if relation and relation.fits_dtype(repeats):
-            loose = baseline.rtol is None and baseline.atol is None
-            return relation.difference(result, repeats, loose=loose)
-        return None if baseline.has_nan(result.name) else comparison.poison_in(result)
-
-    def point(self, sighting: Sighting) -> Point:
-        """Return what a run shows of the op's sizes."""
-        layouts, outcome = self._check.runner.layouts(sighting.run), sighting.outcome
-        given = {e.argument.name: Extent(math.prod(e.shape), e.argument.itemsize) for e in layouts}
-        results = {n: Extent(math.prod(r.shape), r.itemsize) for n, r in outcome.results.items()}
-        named, found = {**given, **results}, outcome.measurement
-        # Where only an array's bytes are known, it is taken to have the widest dtype in the call.
-        widest, known = max(e.itemsize for e in named.values()), {e.nbytes for e in named.values()}
-        others = {
-            Extent(math.prod(shape), itemsize) if itemsize else Extent(shape[0] // widest, widest)
-            for shape, itemsize in found.arrays
-            if itemsize or shape[0] not in known
-        }
-        arguments, peak = sum(each.nbytes for each in given.values()), found.peak
-        if not sighting.run.measured or not self._check.example.toolkit.framework.is_mutable:
-            peak = arguments + 2 * sum(each.nbytes for each in results.values())
-        return Point(sighting.length, named, frozenset(others), arguments, peak, found.foreign)
+def _may_hold_positions(relation: Relation, length: int) -> bool:
+    """Whether the result could be indices into the axis, as `argmax` along it gives."""
+    values = relation.reference.values
+    if relation.periods or relation.power or values.dtype.kind not in "iu":
+        return False
+    return bool(((values >= 0) & (values < length)).all())

@@ -1,0 +1,165 @@
+"""Ask a probe for its variations, run and judge each, and keep the trials."""
+
+import math
+from dataclasses import replace
+from typing import TypeVar
+
+from ..exceptions import is_explained
+from ..launch import current
+from .findings import reproducer
+from .judge import Evidence, Verdict, has_reached, judge
+from .oracles.difference import Difference, Wrong
+from .oracles.oracle import Comparison
+from .run.outcome import Outcome, Status
+from .run.runner import GpuLost, Runner
+from .run.variation import Variation
+from .steps import Observation, Steps
+from .trials import FAILED, NOT_CHECKED, Trial
+
+__tracebackhide__ = is_explained
+
+T = TypeVar("T")
+
+
+class Engine:
+    """Drives the probes of one check.
+
+    A variation that fails always becomes a trial, whatever its probe asks for. A variation is run
+    once, so a probe may yield it again at no cost, with a control or to have it reported.
+
+    Attributes:
+        _key2trial: The trials so far. A failure's key is its probe and its series.
+        _key2done: The runs whose values a probe needs. The journal has the others.
+    """
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self._journal = runner, runner.journal
+        self._key2trial: dict[tuple[str, str | int], Trial] = {}
+        self._key2done: dict[str, tuple[Outcome, Comparison]] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        """The trials so far, with any failure that only an earlier process has seen."""
+        earlier = self._journal.failures.items()
+        return [*self._key2trial.values(), *(t for key, t in earlier if key not in self._key2trial)]
+
+    def drive(self, probe: str, steps: Steps[T], *, failures_only: bool = False) -> T | None:
+        """Run a probe to its end, and return what it returns. None if the GPU is lost first."""
+        try:
+            if self.runner.lost:
+                raise GpuLost(self.runner.lost)
+            variation = next(steps)
+            while True:
+                observation = self._observe(variation)
+                if observation.has_failed or (variation.reported and not failures_only):
+                    self._report(probe, observation)
+                self.runner.recover()
+                if self.runner.lost:
+                    if not observation.has_failed:
+                        raise GpuLost(self.runner.lost)
+                    return None
+                variation = steps.send(observation)
+        except StopIteration as end:
+            returned: T = end.value
+            return returned
+        except GpuLost as error:
+            reason = f"{error}, and the test cannot go on in a new process; fix that first"
+            self._add(self._new_trial(probe, "the rest", NOT_CHECKED, reason))
+            return None
+        finally:
+            for trial in self._key2trial.values():
+                if trial.verdict == FAILED and trial.probe == probe:
+                    current.check_log().show(str(trial), 1)
+
+    def _observe(self, variation: Variation) -> Observation:
+        evidence = self._evidence(variation)
+        if evidence.symptom is not None and variation.control is not None:
+            evidence = replace(evidence, control=self._control(evidence, variation.control))
+        return Observation(evidence, judge(evidence))
+
+    def _control(self, evidence: Evidence, control: Variation) -> Evidence | None:
+        """Return the control's evidence. It is not run for a call that fails without it."""
+        if self._done(control) is None and judge(evidence).name == FAILED:
+            return None
+        return self._evidence(control)
+
+    def _done(self, variation: Variation) -> tuple[Outcome, Comparison] | None:
+        return self._key2done.get(variation.key) or self._journal.key2done.get(variation.key)
+
+    def _evidence(self, variation: Variation) -> Evidence:
+        if variation.obstacle:
+            return Evidence(variation, Outcome(Status.OBSTACLE, variation.obstacle), Comparison())
+        if done := self._done(variation):
+            return Evidence(variation, *done)
+        current.check_log().show(f"running {variation.what}", 2)
+        outcome = self.runner.run(variation)
+        comparison = self._compare(variation, outcome)
+        if variation.keeps_values:
+            self._key2done[variation.key] = outcome, comparison
+        else:
+            self._journal.key2done[variation.key] = outcome.without_values(), comparison
+        return Evidence(variation, outcome, comparison)
+
+    def _compare(self, variation: Variation, outcome: Outcome) -> Comparison:
+        """Ask the oracle. If poison may be behind a NaN or an error, run the call without it."""
+        oracle, contrast = variation.oracle, variation.contrast
+        if outcome.status is Status.REFUSED and contrast and self.runner.run(contrast).is_ok:
+            text = f"the op reads poison: it raises {outcome.text}, and with zeros there does not"
+            return Comparison((Difference("result", Wrong.POISON, text),))
+        if not outcome.is_ok or outcome.evaluated:
+            return Comparison()
+        comparison = oracle.compare(outcome.results, outcome.changed)
+        if comparison.needs_contrast and contrast:
+            without_poison = self.runner.run(contrast).results
+            return oracle.compare(outcome.results, outcome.changed, without_poison)
+        return comparison
+
+    def _report(self, probe: str, observation: Observation) -> None:
+        evidence, verdict = observation.evidence, observation.verdict
+        variation, outcome = evidence.variation, evidence.outcome
+        trial = replace(
+            self._new_trial(probe, variation.what, verdict.name, verdict.reason),
+            elements=_elements(evidence),
+            evaluated=outcome.evaluated,
+        )
+        if not observation.has_failed:
+            self._add(trial)
+            return
+        key = probe, variation.series or variation.what
+        self._keep_failure(key, trial, evidence, verdict)
+        if outcome.can_trace and not self.runner.lost:
+            traced = self.runner.run(variation.in_mode(traced=True))
+            if traced.fatal and traced.notes:
+                named = replace(evidence, outcome=replace(outcome, notes=traced.notes))
+                self._keep_failure(key, trial, named, verdict)
+
+    def _keep_failure(
+        self, key: tuple[str, str], trial: Trial, evidence: Evidence, verdict: Verdict
+    ) -> None:
+        variation, outcome = evidence.variation, evidence.outcome
+        smallest = f"smallest seen to fail: {', '.join(map(str, variation.layouts))}"
+        self._key2trial[key] = self._journal.failures[key] = replace(
+            trial,
+            details=(*outcome.notes, smallest, *variation.notes),
+            reproducer=reproducer.script(self.runner, variation, outcome, verdict.differences),
+            bad_launch=outcome.status is Status.BAD_LAUNCH,
+        )
+
+    def _new_trial(self, probe: str, what: str, verdict: str, reason: str | None) -> Trial:
+        op = self.runner.example.call.name
+        return Trial(probe, what, verdict, reason, check=self._journal.number, op=op)
+
+    def _add(self, trial: Trial) -> None:
+        self._key2trial[trial.probe, len(self._key2trial)] = trial
+        current.check_log().show(str(trial), 1)
+
+
+def _elements(evidence: Evidence) -> int | None:
+    """Return the size of the largest array that the op was run on, if it was and went that far."""
+    variation, outcome = evidence.variation, evidence.outcome
+    if outcome.status in (Status.OBSTACLE, Status.NO_MEMORY, Status.TIMEOUT):
+        return None
+    if not has_reached(evidence):
+        return None
+    given = [math.prod(each.shape) for each in variation.layouts]
+    return max(variation.elements or 0, *given, *(each.size for each in outcome.results.values()))

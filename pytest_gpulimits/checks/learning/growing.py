@@ -1,0 +1,250 @@
+"""Find out which sets of axes can grow, and how the op's results follow, from a few small runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...frameworks import to_host
+from ..call import axis_sets
+from ..call.argument import Argument
+from ..call.axis_sets import AxisSet
+from ..oracles import repeat
+from ..oracles.closeness import Tolerance, typical
+from ..oracles.oracle import Oracle
+from ..oracles.results import Result
+from ..oracles.same import Same
+from ..run.layouts import Dense
+from ..run.memory import Guarded
+from ..run.outcome import Status
+from ..run.reading import Reading, Rows
+from ..run.variation import Variation
+from ..steps import Steps
+from .growth import MAY_BE_TIED, NAME_THE_AXES, Growth
+from .subject import Subject
+
+# The repeats in the two small runs. Every later run also has 1 more than a multiple of 4, so that
+# an op that splits the axis in halves or quarters cuts the block at the same places.
+_REPEATS = 5, 9
+_STEP = 4
+
+_ZONE_REACH = 10  # A wrong guess may make the op overrun an argument by its size times the repeats.
+_WHOLE_ELEMENTS = 2**22  # The second small run reads a result whole, up to this size.
+
+
+class Rejected(NamedTuple):
+    """A set of axes that cannot grow.
+
+    Attributes:
+        variation: The run that has shown it, as it should be judged and reported.
+        was_refused: Whether the op itself raised an error.
+    """
+
+    variation: Variation
+    was_refused: bool = False
+
+
+def growths(subject: Subject) -> Steps[list[Growth | Rejected]]:
+    """Return each set of axes that can grow, and each guess for which none can.
+
+    Several probes ask for this. The engine makes each of its runs only once.
+    """
+    shapes, named = [each.shape for each in subject.example.arguments], subject.settings.named_axes
+    axes2found: dict[AxisSet, Growth | Rejected] = {}
+    for axes in axis_sets.guesses(shapes) if named is None else named:
+        if axes not in axes2found:
+            axes2found.update((yield from _guess_or_alternatives(subject, axes)))
+    return list(axes2found.values())
+
+
+def _guess_or_alternatives(
+    subject: Subject, guess: AxisSet
+) -> Steps[dict[AxisSet, Growth | Rejected]]:
+    found = yield from learn(subject, guess)
+    others: dict[AxisSet, Growth | Rejected] = {}
+    if isinstance(found, Rejected) and not guess.named:
+        shapes, covered = [each.shape for each in subject.example.arguments], set[object]()
+        for axes in axis_sets.alternatives(shapes, guess, refused=found.was_refused):
+            if covered.isdisjoint(axes.members):
+                other = yield from learn(subject, axes)
+                if isinstance(other, Growth):
+                    others[axes] = other
+                    covered.update(axes.members)
+    return others or {guess: found}
+
+
+def learn(subject: Subject, axes: AxisSet) -> Steps[Growth | Rejected]:
+    """Learn how the op follows those axes of the example."""
+    what = axes.describe(subject.example.arguments)
+    found = yield from _learn(subject, _unlearnt(axes, what, subject.base.layouts, {}))
+    if isinstance(found, Rejected) or subject.settings.is_dry:
+        return found
+    return replace(found, goes_far=(yield from _goes_far(subject, found)))
+
+
+def learn_resized(
+    subject: Subject, growth: Growth, others: Sequence[tuple[Growth, int]]
+) -> Steps[Growth | Rejected]:
+    """Learn `growth` again, after each of the `others` has been given the length beside it."""
+    layouts = list(subject.base.layouts)
+    name2resized: dict[str, frozenset[int]] = {}
+    for other, length in others:
+        for number, axis in other.axes.members:
+            argument = layouts[number].argument
+            layouts[number] = Dense(argument.taking(axis, np.arange(length) % other.axes.size))
+            name2resized[argument.name] = name2resized.get(argument.name, frozenset()) | {axis}
+        for name, grown in other.name2grown.items():
+            name2resized[name] = name2resized.get(name, frozenset()) | grown
+    changes = axis_sets.listed(f"{other.what} at length {length:,}" for other, length in others)
+    # The user has vouched for the axes only beside the example's other sizes.
+    axes, what = replace(growth.axes, named=False), f"{growth.what}, with {changes}"
+    found = yield from _learn(subject, _unlearnt(axes, what, tuple(layouts), name2resized))
+    return replace(found, goes_far=growth.goes_far) if isinstance(found, Growth) else found
+
+
+def _unlearnt(
+    axes: AxisSet, what: str, base: tuple[Dense, ...], name2resized: Mapping[str, frozenset[int]]
+) -> Growth:
+    blocks, period = _blocks([each.argument for each in base], axes)
+    lengths = period * _REPEATS[0], period * _REPEATS[1]
+    return Growth(axes, what, base, blocks, period, lengths, _STEP * period, name2resized)
+
+
+def _blocks(arguments: Sequence[Argument], axes: AxisSet) -> tuple[dict[int, Argument], int]:
+    """Return what to repeat of each argument, and its length along the axes.
+
+    If that held a power of 2 of elements, an offset that has wrapped would find the right value.
+    Then the block is three different versions of the example.
+    """
+    blocks = {number: arguments[number] for number in axes.numbers}
+    size = axes.size
+
+    def repeats_evenly(number: int) -> bool:
+        each, axis = blocks[number], axes.axes_of(number)[0]
+        return (
+            each.size & (each.size - 1) == 0
+            and each.dense_strides(each.shape)[axis] * size == each.size
+        )
+
+    if len(axes.members) > len(blocks) or not any(map(repeats_evenly, blocks)):
+        return blocks, size
+    rows = np.concatenate([np.roll(np.arange(size), turn) for turn in range(3)])
+    for number, each in blocks.items():
+        (axis,) = axes.axes_of(number)
+        blocks[number] = each.taking(axis, rows)
+        if size < 3 and each.kind in "fc":  # Too few rows to put in three orders.
+            blocks[number] = _scaled(blocks[number], axis, np.repeat([1, 0.75, 0.5], size))
+    return blocks, 3 * size
+
+
+def _scaled(argument: Argument, axis: int, factors: NDArray[Any]) -> Argument:
+    """Return the argument with each slice along `axis` multiplied by its factor."""
+    inner = [1] * (len(argument.shape) - axis - 1)
+    with np.errstate(all="ignore"):
+        return argument.holding(to_host(argument.values) * factors.reshape(-1, *inner))
+
+
+def _small_run(subject: Subject, growth: Growth, length: int, reading: Reading) -> Variation:
+    """Return a run of a few repeats, between wide guard zones: a guess may be an invalid call."""
+    base = subject.base
+    assert isinstance(base.memory, Guarded)
+    return replace(
+        base.in_mode(upstream=base.mode.upstream and growth.upstream(length)),
+        what=f"{growth.what} at length {length:,}",
+        layouts=growth.layouts(length),
+        memory=replace(base.memory, reach=_ZONE_REACH),
+        reading=reading,
+        need=4 * growth.argument_bytes(length),
+        time_limit=subject.settings.time_limit,
+        oracle=replace(base.oracle, name2expected={}),
+        valid_because=growth.valid_because,
+        doubt=MAY_BE_TIED,
+        cure=NAME_THE_AXES,
+        is_large=True,
+        keeps_values=True,
+    )
+
+
+def _learn(subject: Subject, growth: Growth) -> Steps[Growth | Rejected]:
+    short, long = growth.lengths
+    run = _small_run(subject, growth, short, Rows(short, (), None, growth.name2resized))
+    seen = yield run.as_experiment(keeps_values=True)
+    if seen.is_clean:
+        growth = replace(growth, reference=seen.outcome.results)
+        rows = growth.windows(long, range(0, long, max(1, growth.period // 2)))
+        reading = growth.reading(long, rows, _WHOLE_ELEMENTS)
+        run = _small_run(subject, growth, long, reading)
+        seen = yield run.as_experiment(keeps_values=True)
+    if not seen.is_clean:
+        return Rejected(run, was_refused=seen.outcome.status is Status.REFUSED)
+    if len(seen.outcome.results) > len(growth.reference):
+        reason = f"the op returns more arrays the longer the axis is; {NAME_THE_AXES}"
+        return Rejected(Variation(growth.what, obstacle=reason))
+    relations, name2grown = {}, {}
+    for name, few in growth.reference.items():
+        more = seen.outcome.results.get(name, few)
+        sizes = enumerate(zip(few.shape, more.shape, strict=False))
+        if grown := frozenset(axis for axis, (small, large) in sizes if small != large):
+            name2grown[name] = grown
+        is_steady = name in subject.tolerances and name not in subject.varying | subject.random
+        if is_steady and (relation := repeat.learn(few, more, _REPEATS, _tolerance(subject, few))):
+            relations[name] = relation
+    return replace(growth, relations=relations, name2grown=name2grown, triton=seen.outcome.triton)
+
+
+def _tolerance(subject: Subject, result: Result) -> Tolerance:
+    """Return the example's tolerance for a result, scaled as its values are."""
+    rtol, atol = subject.tolerances[result.name]
+    before = typical(subject.results[result.name].values)
+    ratio = typical(result.values) / before if before and subject.settings.atol is None else 1
+    return Tolerance(rtol, atol * ratio)
+
+
+def _goes_far(subject: Subject, growth: Growth) -> Steps[bool]:
+    """Whether the op reads or writes the last rows, as it does not if offsets keep it small."""
+    grown = {block.name: number for number, block in growth.blocks.items()}
+    others = {name: each for name, each in growth.reference.items() if name not in grown}
+    if any(growth.relations[name].follows for name in others.keys() & growth.relations.keys()):
+        return True
+    for name in grown.keys() & growth.reference.keys():  # These are changed in place.
+        block, last = growth.blocks[grown[name]], growth.reference[name].values
+        for axis in growth.axes.axes_of(grown[name]):
+            last = last.take(np.arange(-growth.period, 0), axis)
+        if not np.array_equal(last, to_host(block.values), equal_nan=True):
+            return True
+    # Does a result change with the last rows? A maximum shows only larger ones.
+    expected = {
+        name: Same(each, _tolerance(subject, each))
+        for name, each in others.items()
+        if name in subject.tolerances and name not in subject.varying
+    }
+    length = growth.lengths[0]
+    run = _small_run(subject, growth, length, Reading()).as_experiment()
+    for factor in 2, 0.5:
+        layouts = list(growth.base)
+        for number in growth.blocks:
+            layouts[number] = Dense(_with_other_last_rows(growth, number, factor))
+        what = f"{run.what}, with its last rows times {factor}"
+        seen = yield replace(run, what=what, layouts=tuple(layouts), oracle=Oracle(expected))
+        if not seen.is_clean:
+            return True
+    return False
+
+
+def _with_other_last_rows(growth: Growth, number: int, factor: float) -> Argument:
+    """Return an argument at the first small length, with its last block scaled.
+
+    Integers may be indices, so there the block's first or last row takes the place of the others.
+    """
+    argument, length, period = growth.blocks[number], growth.lengths[0], growth.period
+    axes, rows = growth.axes.axes_of(number), np.arange(length) % period
+    is_last = np.arange(length) >= length - period
+    if argument.kind not in "fc":
+        rows[is_last] = 0 if factor > 1 else period - 1
+    for axis in axes:
+        argument = argument.taking(axis, rows)
+    if argument.kind not in "fc":
+        return argument
+    return _scaled(argument, axes[0], np.where(is_last, factor, 1))

@@ -1,0 +1,89 @@
+"""Find how far rounding moves each result of the example, and set its tolerance from that."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...frameworks import dtype_name, to_host
+from ..call.example import Example
+from ..oracles.closeness import Tolerance, default_rtol, epsilon, typical
+from ..oracles.difference import GROSS
+from ..oracles.results import Result
+from ..oracles.same import Same
+from ..run.layouts import Dense
+from ..run.variation import Variation
+from ..steps import Steps
+from .subject import Settings
+
+_DRAWS = 8  # How many times the example is run with inputs that are rounded otherwise.
+_NOISE_FACTOR = 16  # The default atol allows this many times what a result moves by in one.
+_LEEWAY_FACTOR = 4  # And any value may be off by this many times the most that it moves in all.
+
+
+def expected_values(
+    example: Example, settings: Settings, plain: Variation, results: Mapping[str, Result]
+) -> Steps[dict[str, Same]]:
+    """Return what each result must be in a run that should change nothing.
+
+    `plain` is the example's call, and `results` are its results.
+    """
+    name2moves: dict[str, list[NDArray[Any]]] = {name: [] for name in results}
+    if settings.atol is None and any(each.kind in "fc" for each in example.arguments):
+        for draw in range(_DRAWS):
+            layouts = tuple(_nudged(layout, draw) for layout in plain.layouts)
+            seen = yield replace(plain, what=f"inputs rounded otherwise {draw}", layouts=layouts)
+            for name, moved in seen.outcome.results.items():
+                usual = results.get(name)
+                if usual and moved.shape == usual.shape and moved.values.dtype.kind in "fc":
+                    with np.errstate(all="ignore"):
+                        distance = np.asarray(abs(moved.values - usual.values))
+                    name2moves[name].append(np.nan_to_num(distance, posinf=0))
+    floats = (example.name2sample[each.name] for each in example.arguments if each.kind in "fc")
+    least_input = min(filter(None, map(typical, floats)), default=0)
+    dtypes = [dtype_name(each.values.dtype) for each in example.arguments]
+    return {
+        name: _same(settings, result, dtypes, name2moves[name], least_input)
+        for name, result in results.items()
+    }
+
+
+def _nudged(layout: Dense, seed: int) -> Dense:
+    """Return the layout with a random half of its values short of their last bit."""
+    argument = layout.argument
+    last_bit = epsilon(dtype_name(argument.values.dtype))
+    if last_bit is None:
+        return layout
+    chosen = np.random.default_rng([seed, *argument.name.encode()]).integers(2, size=argument.shape)
+    with np.errstate(all="ignore"):
+        values = to_host(argument.values) * (1 - last_bit * chosen)
+    return replace(layout, argument=argument.holding(values))
+
+
+def _same(
+    settings: Settings,
+    result: Result,
+    dtypes: list[str],
+    moves: list[NDArray[Any]],
+    least_input: float,
+) -> Same:
+    """Take the user's tolerances, or those that suit the least precise dtype in the call."""
+    usual = default_rtol([result.dtype, *dtypes]) if result.values.dtype.kind in "fc" else 0
+    rtol = usual if settings.rtol is None else settings.rtol
+    most = np.max(moves, axis=0) if moves and result.size else None
+    atol = rtol * typical(result.values)
+    # A result that has cancelled to nothing but rounding errors moves by its whole size. If only a
+    # few values move, they are at a jump. A user who tightens rtol is not overruled.
+    if most is not None and (most > 0).mean() > 0.5 and rtol >= usual:
+        atol += _NOISE_FACTOR * next(filter(None, map(typical, moves)))
+    tolerance = Tolerance(rtol, atol if settings.atol is None else settings.atol)
+    if settings.has_tolerances or settings.exact:
+        return Same(result, tolerance)
+    if most is None:
+        return Same(result, tolerance, GROSS)
+    # A value that has cancelled to nearly 0 keeps the errors of its larger terms, so each gets at
+    # least the mean. That is capped, or an additive mask of -1e9 would excuse any error.
+    leeway = _LEEWAY_FACTOR * np.fmax(most, min(most.mean(), rtol * least_input))
+    return Same(result, tolerance, GROSS, leeway)

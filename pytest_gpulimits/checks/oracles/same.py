@@ -1,0 +1,37 @@
+"""A result that must equal the one of another run, such as the example's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .closeness import Tolerance
+from .difference import Match, against
+from .results import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    """The values of `reference`, to within rounding.
+
+    Attributes:
+        margin: A value is wrong if its error is over this many times the tolerance.
+        leeway: For each value, an error that is allowed whatever the tolerance, as rounding alone
+            moves an ill-conditioned value that far.
+    """
+
+    reference: Result
+    tolerance: Tolerance
+    margin: float = 1
+    leeway: NDArray[Any] | None = None
+
+    def match(self, result: Result) -> Match:
+        wanted = self.reference.values
+        found = against(result, wanted, self.tolerance, self.margin)
+        if not found.differences or self.leeway is None or result.values.shape != wanted.shape:
+            return found
+        with np.errstate(all="ignore"):
+            is_rounding = abs(result.values - wanted) <= self.leeway
+        rest = np.where(is_rounding, result.values, wanted)
+        return against(result, rest, self.tolerance, self.margin)

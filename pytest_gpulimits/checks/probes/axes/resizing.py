@@ -1,0 +1,78 @@
+"""Resize the other axes, where one alone cannot reach a limit from the example."""
+
+import math
+from collections.abc import Sequence
+
+from ...learning.growing import learn_resized
+from ...learning.growth import Growth
+from ...learning.indexing import may_be_indexed
+from ...learning.subject import Subject
+from ...steps import Steps
+from ..powers import POWERS
+from .ladder import Ladder
+from .rungs import Rung
+from .variations import Backing
+
+_BISECTIONS = 4  # They find an axis's bound to within a tenth.
+_LARGEST_BLOCK = 2**26  # The most elements in an argument whose other axes have been enlarged.
+
+
+def _apart_from(growth: Growth, others: Sequence[Growth]) -> list[Growth]:
+    """Return those of `others` that share no axis with `growth`, nor with one another."""
+    taken, found = set(growth.axes.members), []
+    for other in others:
+        if taken.isdisjoint(other.axes.members):
+            taken.update(other.axes.members)
+            found.append(other)
+    return found
+
+
+def shrunk(subject: Subject, growth: Growth, others: Sequence[Growth]) -> Steps[Ladder | None]:
+    """Return a ladder to 65,535 for an axis whose rows are too large or slow to get there.
+
+    The other axes are cut to length 1, if their rows are independent.
+    """
+    cut = []
+    for other in _apart_from(growth, others):
+        can_shrink = other.axes.size > 1 and other.has_independent_rows
+        if can_shrink and not (yield from may_be_indexed(subject, other)):
+            cut.append((other, 1))
+    found = (yield from learn_resized(subject, growth, cut)) if cut else None
+    return Ladder(subject, found, to_grid=True) if isinstance(found, Growth) else None
+
+
+def enlarged(subject: Subject, bounded: Sequence[Ladder]) -> Steps[Ladder | None]:
+    """Return a ladder that grows several axes together, for an op that refuses each far too soon.
+
+    The axis with the greatest bound grows, once the others are as long as the limits need.
+    """
+    growth2bound = {}
+    for each in bounded:
+        growth2bound[each.growth] = yield from _bound(each)
+    main = max(bounded, key=lambda each: growth2bound[each.growth])
+    longest = growth2bound[main.growth]
+    missing = 1.1 * 2 ** POWERS[-1] / main.calls.model.elements(longest)
+    lengths = []
+    for other in _apart_from(main.growth, list(growth2bound)):
+        if missing > 1 and set(other.axes.numbers) & set(main.growth.axes.numbers):
+            wanted = max(other.lengths[0], other.round_up(missing * other.axes.size))
+            lengths.append((other, min(wanted, growth2bound[other])))
+            missing /= lengths[-1][1] / other.axes.size
+    factor = math.prod(length / other.axes.size for other, length in lengths)
+    largest = max(each.size for each in subject.example.arguments)
+    if not lengths or factor * largest > _LARGEST_BLOCK:
+        return None
+    found = yield from learn_resized(subject, main.growth, lengths)
+    return Ladder(subject, found) if isinstance(found, Growth) else None
+
+
+def _bound(ladder: Ladder) -> Steps[int]:
+    """Return about the greatest length that the op takes along a ladder that it has refused."""
+    passed, refused = ladder.passed, ladder.refused
+    for _ in range(_BISECTIONS):
+        rung = Rung(ladder.growth.round_up(math.sqrt(passed * refused)))
+        if not passed < rung.length < refused or not ladder.calls.fits(rung):
+            break
+        seen = yield ladder.calls.at(rung, Backing.REAL)
+        passed, refused = (rung.length, refused) if seen.is_clean else (passed, rung.length)
+    return passed

@@ -1,0 +1,144 @@
+"""A variation: one call of the op as a probe asks for it, and what may be concluded from it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+from ..oracles.oracle import Oracle
+from .layouts import Dense
+from .memory import Guarded, Memory, Real
+from .outcome import Outcome
+from .reading import Reading
+from .upstream import Upstream
+
+# The time limit for one run, unless --gpu-timeout gives another. docs/checks.md states it.
+TIME_LIMIT = 120.0
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How the op is called.
+
+    Attributes:
+        upstream: The gradient for the backward pass. None leaves that pass out.
+        in_place: The arguments to read back as results.
+        seed: What the random generators start from.
+        repeat: Tells apart runs that are otherwise the same.
+        stream: A side stream to call the op on. On a busy one, the arguments arrive late.
+        delay: How many seconds that stream is busy for.
+        is_first: Whether this is the op's first call, in which an autotuner may time its choices.
+        raises: Whether the op's own error, or a warning that is made one, ends the check.
+        forks: Whether the run may be made in a fork, where the op's own state does not carry over.
+        measured: Whether to note what the op allocates.
+        traced: Whether to wait after each launch, so that a kernel that faults can be named.
+        evaluated: Whether to evaluate the op's Triton launches, and not make them.
+        near_misses: Whether an evaluated access just outside an array is a fault.
+        every_access: Whether the evaluator must judge each access, even to a small array.
+    """
+
+    upstream: Upstream | None = Upstream()
+    in_place: tuple[str, ...] = ()
+    seed: int = 0
+    repeat: int = 0
+    stream: Literal["idle", "busy"] | None = None
+    delay: float = field(default=0, repr=False)
+    is_first: bool = False
+    raises: bool = False
+    forks: bool = True
+    measured: bool = False
+    traced: bool = False
+    evaluated: bool = False
+    near_misses: bool = True
+    every_access: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """Frozen data, with no callables, so that a reproducer can be written from it alone.
+
+    The call:
+        layouts: How each of the example's arguments is laid out.
+        memory, mode, reading: Where its arrays lie, how it is made, and what is read back.
+        need: The bytes of device memory to reserve.
+        time_limit: The seconds after which a fork is ended.
+        obstacle: Why the call cannot be made. It is then only reported, as not checked.
+
+    What the judge may conclude:
+        oracle: What the results must be.
+        valid_because: Why the op must get this call right. None if that is not known.
+        control: The nearest call that the op should get right. If it does, this one is valid too.
+            It is run only if this one goes wrong.
+        doubt, cure: Why the call may be invalid, and how the user can settle that.
+        is_large: Whether a sound op may take long over it.
+        is_empty: Whether an argument is empty. Then there may be nothing to compare.
+        blind_spot: Why the run does not count as checked, even if nothing is wrong with it.
+        least_reach: How far its accesses must go, if they are evaluated, to reach what it names.
+        goes_far: False if no access is known to go as far as its arrays do.
+
+    The report:
+        what: The argument, the axis and the limit, in words.
+        series: Names the line of runs that this belongs to, by default `what`. Of the failures in
+            one series only the last is reported, so a search should end with the smallest.
+        reported: Whether it becomes a trial. One that fails always does.
+        elements: The size of its largest array, if that may be one that the op allocates.
+        notes: More lines for a failure's message.
+        remark: What to add to a pass.
+        reference: The layouts for which the oracle has its values, if not the example's.
+        keeps_values: Whether the probe needs the values of the results.
+    """
+
+    what: str
+    layouts: tuple[Dense, ...] = ()
+    memory: Memory = field(default_factory=Real)
+    mode: Mode = Mode()
+    reading: Reading = field(default_factory=Reading)
+    need: int = 0
+    time_limit: float = TIME_LIMIT
+    obstacle: str | None = None
+
+    oracle: Oracle = field(default_factory=Oracle)
+    valid_because: str | None = None
+    control: "Variation | None" = None
+    doubt: str = "the call may not be valid"
+    cure: str = ""
+    is_large: bool = False
+    is_empty: bool = False
+    blind_spot: str | None = None
+    least_reach: int = 0
+    goes_far: bool = True
+
+    series: str = ""
+    reported: bool = True
+    elements: int | None = None
+    notes: tuple[str, ...] = ()
+    remark: str | None = None
+    reference: tuple[Dense, ...] | None = None
+    keeps_values: bool = False
+
+    @property
+    def key(self) -> str:
+        """Names the run within its check, in every process. One key is run once."""
+        parts = self.series or self.what, *self.layouts, self.memory, self.mode
+        return "; ".join(map(str, [*parts, *sorted(self.oracle.name2expected)]))
+
+    @property
+    def contrast(self) -> "Variation | None":
+        """The same call with zeros in the place of poison, if it has poison around its arrays."""
+        if isinstance(self.memory, Guarded) and self.memory.poisons and not self.mode.evaluated:
+            return replace(self, memory=replace(self.memory, poisons=False))
+        return None
+
+    def in_mode(self, **changes: object) -> "Variation":
+        """Return this variation with those fields of its mode changed."""
+        return replace(self, mode=replace(self.mode, **changes))  # type: ignore[arg-type]
+
+    def as_experiment(self, *, keeps_values: bool = False) -> "Variation":
+        """Return this as a run to learn from. It is not held to be valid, so it cannot fail."""
+        return replace(
+            self, valid_because=None, control=None, reported=False, keeps_values=keeps_values
+        )
+
+
+class Backend(Protocol):
+    """Makes runs: in this process, in a fork, or as a dry run."""
+
+    def run(self, variation: Variation) -> Outcome: ...
