@@ -154,6 +154,15 @@ class HipMemory(DeviceMemory):
     frees_on_unmap = False  # As of ROCm 7.2.
     _grant_failed = False
 
+    def __init__(self, call: Callable[..., DeviceError | None], ordinal: int, label: str) -> None:
+        def call_and_clear(name: str, *args: object) -> DeviceError | None:
+            error = call(name, *args)
+            if error:
+                call("GetLastError")  # Or torch would report the error at its next launch.
+            return error
+
+        super().__init__(call_and_clear, ordinal, label)
+
     def grant(self, address: int, nbytes: int) -> None:
         self._grant_failed = True
         super().grant(address, nbytes)

@@ -57,11 +57,13 @@ def synchronize() -> DeviceError | None:
     for driver in drivers:
         fault = fault or driver.synchronize()
     for hip in hips:
-        error = hip.call_if_usable("DeviceSynchronize")
-        if error and error.code in CAPTURE_ERRORS:
-            hip.take_last_error()  # Our call has set it, and no test is to blame.
-        else:
-            fault = fault or error
+        for ordinal in range(hip.count_devices() or 1):  # A call waits for one device alone.
+            with hip.on_device(ordinal):
+                error = hip.call_if_usable("DeviceSynchronize")
+            if error and error.code in CAPTURE_ERRORS:
+                hip.take_last_error()  # Our call has set it, and no test is to blame.
+            else:
+                fault = fault or error
     return fault
 
 
@@ -80,7 +82,8 @@ def delay_stream(stream: int, ordinal: int, seconds: float) -> None:
     if driver := next((each for each in drivers if ordinal in each.active_devices()), None):
         error = driver.call_on(ordinal, "LaunchHostFunc", *args)
     else:
-        error = hips[0].call("LaunchHostFunc", *args)
+        with hips[0].on_device(ordinal):  # Each device has a stream 0 of its own.
+            error = hips[0].call("LaunchHostFunc", *args)
     if error:
         raise UnsupportedError(f"a stream cannot be made to wait: {error}")
 

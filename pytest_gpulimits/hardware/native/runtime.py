@@ -1,6 +1,8 @@
 """The runtime calls that CUDA and HIP share: the last error, malloc and free, and versions."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from ..specs.records import DeviceError
@@ -59,6 +61,24 @@ class NativeRuntime:
         """Like `call`, but ignore errors that only mean that this runtime cannot be used."""
         error = self.call(name)
         return None if error is None or error.code in _UNUSABLE else error
+
+    def count_devices(self) -> int:
+        count = ctypes.c_int()
+        return 0 if self.call("GetDeviceCount", ctypes.byref(count)) else count.value
+
+    @contextmanager
+    def on_device(self, ordinal: int) -> Iterator[None]:
+        """Within the block, that device is this thread's current one."""
+        current = ctypes.c_int(ordinal)
+        self.call("GetDevice", ctypes.byref(current))
+        if current.value == ordinal:
+            yield
+            return
+        self.call("SetDevice", ordinal)
+        try:
+            yield
+        finally:
+            self.call("SetDevice", current)
 
     def malloc(self, nbytes: int) -> int | DeviceError:
         address = ctypes.c_void_p()

@@ -7,8 +7,8 @@
 #define MAJOR 7
 #endif
 
-static __thread int last;
-static int fault, capture;
+static __thread int last, current;
+static int fault, capture, unreported[8];
 
 static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 static int devices(void) { return setting("FAKE_HIP_DEVICES"); }
@@ -27,16 +27,18 @@ const char *hipGetErrorName(int code) {
 
 int hipPeekAtLastError(void) { return devices() ? fault ?: last : 100; }
 int hipGetLastError(void) { int error = hipPeekAtLastError(); last = 0; return error; }
-int hipDeviceSynchronize(void) { return finish(capture ? 900 : fault); }
+int hipDeviceSynchronize(void) { return finish(capture ? 900 : (fault = fault ?: unreported[current])); }
 int hipGetDeviceCount(int *count) { *count = devices(); return finish(0); }
-int hipGetDevice(int *device) { *device = 0; return finish(0); }
-int hipSetDevice(int device) { return finish(0); }
+int hipGetDevice(int *device) { *device = current; return finish(0); }
+int hipSetDevice(int device) { current = device; return finish(0); }
 int hipDriverGetVersion(int *version) { *version = major() * 10000000 + 342134; return finish(0); }
 int hipRuntimeGetVersion(int *version) { return hipDriverGetVersion(version); }
 int hipFree(void *address) { return finish(0); }
 void hipFakeBeginCapture(void) { capture = 1; }
 void hipFakeEndCapture(void) { capture = 0; }
 void hipFakeFault(void) { fault = 700; }
+/* A kernel that is still running on that device, and will fault. Only waiting for it shows that. */
+void hipFakeLaunchFault(int device) { unreported[device] = 700; }
 
 int hipMalloc(void **address, size_t size) {
     *address = (void *)(1ull << 40);

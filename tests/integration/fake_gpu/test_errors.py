@@ -168,3 +168,24 @@ def test_a_fault_in_a_fixture_is_reported_once(gpu, run, body, phase):
     result = run(source)
     result.assert_outcomes(errors=1, passed=int(phase == "teardown"))
     result.stdout.fnmatch_lines([f"the GPU faulted during this test's {phase}: *(700)"])
+
+
+def test_on_hip_a_fault_on_another_device_than_the_current_fails_its_test(install, run):
+    install(hip_devices=3)
+    source = """
+        import ctypes, pytest
+        from runtime import Runtime
+
+        hip = Runtime("libamdhip64.so.7")
+        pytestmark = pytest.mark.needs_real_gpu
+
+        def test_select(): hip.SetDevice(1)
+
+        def test_fault():
+            hip.GetDevice(ctypes.byref(current := ctypes.c_int()))
+            if current.value == 1:
+                hip.FakeLaunchFault(2)
+    """
+    result = run(source)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["the GPU faulted during this test's call: hipErrorIllegal*"])

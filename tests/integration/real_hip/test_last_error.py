@@ -83,3 +83,46 @@ def test_hip_with_no_device_blames_nobody(install, run):
             assert hip.hipGetLastError() == 100
     """
     run(source).assert_outcomes(passed=2, warnings=0)
+
+
+def test_waiting_for_every_device_keeps_the_current_one_and_sets_no_error(install, run):
+    install(STRIX_HALO, STRIX_HALO, STRIX_HALO)
+    source = """
+        import pytest
+        from ctypes import byref, c_int
+        from library import hip
+        from pytest_gpulimits.hardware.native import process
+
+        @pytest.mark.needs_real_gpu
+        def test_it(monkeypatch):
+            def current():
+                assert hip.hipGetDevice(byref(device := c_int())) == 0
+                return device.value
+
+            def wait():
+                waited.append(current())
+                return hip.hipDeviceSynchronize()
+
+            (runtime,), waited = process.loaded_runtimes(), []
+            monkeypatch.setattr(runtime._library, "hipDeviceSynchronize", wait)
+            assert hip.hipSetDevice(1) == 0
+            assert process.synchronize() is None
+            assert hip.hipPeekAtLastError() == 0
+            assert (waited, current()) == ([0, 1, 2], 1)
+    """
+    run(source).assert_outcomes(passed=1, warnings=0)
+
+
+def test_a_failed_call_for_hollow_memory_leaves_no_last_error(run):
+    source = """
+        import pytest
+        from library import hip
+        from pytest_gpulimits.launch.device import machine_of
+
+        def test_it(gpu_device):
+            memory = machine_of(gpu_device).virtual_memory(0)
+            with pytest.raises(Exception, match="MemCreate gave hipError"):
+                memory.create(1)  # Not a whole page.
+            assert hip.hipPeekAtLastError() == 0
+    """
+    run(source).assert_outcomes(passed=1, warnings=0)
