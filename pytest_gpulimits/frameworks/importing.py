@@ -28,7 +28,7 @@ class _Finder:
             usual = loader.exec_module
 
             def exec_module(module: ModuleType) -> None:
-                del loader.exec_module
+                vars(loader).pop("exec_module", None)  # Another finder may have removed it.
                 usual(module)
                 self._imported(name)
 

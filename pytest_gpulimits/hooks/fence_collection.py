@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 import pytest
 
-from ..arrays.fence import the_fence
+from ..arrays.fence import MALLOC_ALIGNMENT, TIGHT_ALIGNMENT, the_fence
 from ..exceptions import MissingToolError
 from .state import RunState
 
@@ -22,5 +22,7 @@ class FencedCollection:
             fence = the_fence()
         except MissingToolError as error:
             raise pytest.UsageError(f"--gpu-fence: {error}") from None
-        with fence.up(machine, []):
+        # A test that needs more alignment runs again with it, which does not move these arrays.
+        alignment = TIGHT_ALIGNMENT if machine.device.emulated else MALLOC_ALIGNMENT
+        with fence.up(machine, [], alignment=alignment):
             return (yield)

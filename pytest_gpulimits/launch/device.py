@@ -27,6 +27,8 @@ __tracebackhide__ = is_explained
 
 # Each is called with the kernel's name after every launch on the emulator, and may raise.
 emulated_launch_observers: list[Callable[[str], None]] = []
+# Each is given the error of a launch that fails, before the launch raises it.
+launch_error_observers: list[Callable[[KernelError], None]] = []
 
 
 class Kernel(Protocol):
@@ -120,7 +122,12 @@ class Device:
                 raise ArgumentTypeError(f"{name} was given a Hollow; pass its .array")
             launch = planner.as_launch(grid, block)
             planner.check(launch, self._machine.device)
-            compiled(launch, args, _count("shared_mem", shared_mem, least=0), self._only)
+            try:
+                compiled(launch, args, _count("shared_mem", shared_mem, least=0), self._only)
+            except KernelError as error:
+                for observe_error in launch_error_observers:
+                    observe_error(error)
+                raise
             for launches, _ in self._recordings:
                 launches.append(launch)
             for observe in emulated_launch_observers if self.emulated else ():

@@ -22,6 +22,7 @@ from ...hardware.specs.sizes import format_size
 from ...machine import recovery
 from ...machine.machine import Machine
 from ...machine.usage import usage
+from ..poison import UNTYPED_POISON
 from . import native
 from .native import Counts, Damage
 
@@ -29,6 +30,12 @@ _FENCED, _FENCED_ON_THE_EMULATOR = ("torch", "cupy"), ("numpy",)
 _HOST = -1  # The host's number among the library's devices.
 # The spare pages that stay mapped from one test to the next, as mapping is slow.
 _KEPT_BYTES = 2**27
+
+# What kernels assume of an array, for their vector loads. More would leave more mapped bytes after
+# its end, where a read does not fault.
+TIGHT_ALIGNMENT = 16
+# What cudaMalloc gives. cuTENSOR and cuBLASLt require it of a workspace, and cuSPARSE half of it.
+MALLOC_ALIGNMENT = 256
 
 
 @dataclass(eq=False)
@@ -45,6 +52,7 @@ class Fence:
     Attributes:
         _machine: The one that it was last used on.
         _gaps: The list that the innermost `up` block was given.
+        _settings: The poison and the alignment of new allocations.
         _has_gpu: Whether the library has the driver's functions.
     """
 
@@ -54,10 +62,22 @@ class Fence:
         self._machine: Machine | None = None
         self._gaps: list[str] = []
         self._has_gpu = False
+        self._configure(UNTYPED_POISON, TIGHT_ALIGNMENT)
         recovery.unmappers.append(self.library.fence_abandon_gpus)
 
+    def _configure(self, poison: int, alignment: int) -> None:
+        self._settings = poison, alignment
+        self.library.fence_configure(poison, c_size_t(alignment))
+
     @contextmanager
-    def up(self, machine: Machine, gaps: list[str]) -> Iterator[None]:
+    def up(
+        self,
+        machine: Machine,
+        gaps: list[str],
+        *,
+        poison: int = UNTYPED_POISON,
+        alignment: int = TIGHT_ALIGNMENT,
+    ) -> Iterator[None]:
         """Fence what the frameworks allocate on the machine's device, even if imported later.
 
         The reason for anything that is not fenced is added to `gaps`.
@@ -66,6 +86,8 @@ class Fence:
         with ExitStack() as stack:
             stack.callback(setattr, self, "_gaps", self._gaps)
             self._machine, self._gaps = machine, gaps
+            stack.callback(self._configure, *self._settings)
+            self._configure(poison, alignment)
 
             def switch_on(name: str) -> None:
                 stack.enter_context(fencing.switched_on(name, self))

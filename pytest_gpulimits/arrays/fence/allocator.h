@@ -57,11 +57,12 @@ class Allocator {
     static constexpr size_t TORCH_ROUNDING = 512;
 
     Device device;
-    const unsigned char poison;
+    const Settings &settings;
     const unsigned short first_pattern;
     std::list<Mapping> mappings;
     std::unordered_map<Address, Block *> live;
-    std::map<std::tuple<bool, Stream, size_t>, std::vector<Block *>> recent;
+    // By whether it is shared, its stream, its size and its alignment.
+    std::map<std::tuple<bool, Stream, size_t, size_t>, std::vector<Block *>> recent;
     std::vector<Block *> waiting, kept;
     std::set<std::tuple<bool, size_t, size_t, Block *>> spare;  // See `spare_key`.
 
@@ -79,8 +80,8 @@ public:
     std::vector<Damage> damage;
 
     Allocator(const Driver &driver, int ordinal, size_t granule, size_t allowance,
-              unsigned char poison, unsigned short first_pattern)
-        : device(driver, ordinal, granule), poison(poison), first_pattern(first_pattern),
+              const Settings &settings, unsigned short first_pattern)
+        : device(driver, ordinal, granule), settings(settings), first_pattern(first_pattern),
           allowance(allowance) {}
 
     Address allocate(size_t size, Stream stream, bool is_torchs) {
@@ -95,14 +96,15 @@ public:
 
         Block *block = in_graph ? nullptr : take_recent(is_shared, stream, size);
         if (!block) block = take_spare(is_shared, is_shared ? slot(size) : own_pages, size, in_graph);
-        bool is_laid_out = block->size == size;
+        bool is_laid_out = block->size == size && block->alignment == settings.alignment;
+        block->alignment = settings.alignment;
         assign(*block, size, is_torchs);
         block->stream = stream, block->in_graph = in_graph;
         block->on_other_streams = stream == PER_THREAD_STREAM;
         if (!is_laid_out) lay_out(*block, on);
-        if (!block->is_poisoned) require(fill(*block, on));
+        require(poison(*block, on));
         if (in_graph) require(device.driver.wait_for_stream(on));
-        block->is_poisoned = false;
+        block->poison = NO_POISON;
         account(*block, +1);
         counts.allocations++, counts.shared += is_shared;
         live[block->address()] = block;
@@ -122,9 +124,9 @@ public:
         // Any other stream may have been destroyed by now, so its blocks are poisoned later.
         if (!block.stream) {
             Device::Use use(device);
-            block.is_poisoned = !device.is_capturing(nullptr) && !fill(block, nullptr);
+            if (!device.is_capturing(nullptr)) poison(block, nullptr);
         }
-        recent[{block.is_shared, block.stream, block.size}].push_back(&block);
+        recent[{block.is_shared, block.stream, block.size, block.alignment}].push_back(&block);
     }
 
     // Wait for the device, check the freed blocks' pads, and make those blocks spare.
@@ -139,11 +141,9 @@ public:
             for (auto [address, block] : live) blocks.push_back(block);
         }
         check_pads(device, blocks, damage);
-        for (Block *block : waiting)
-            if (!block->is_poisoned) require(fill(*block, device.own_stream));
+        for (Block *block : waiting) require(poison(*block, device.own_stream));
         require(device.driver.wait_for_stream(device.own_stream));
         for (Block *block : waiting) {
-            block->is_poisoned = true;
             block->mapping->busy--;
             spare.insert(spare_key(*block));
         }
@@ -180,15 +180,19 @@ private:
         return round_up(size + 2 * SHARED_PAD, step);
     }
 
-    int fill(const Block &block, Stream on) const {
-        return device.driver.fill_bytes(block.address(), poison, block.size, on);
+    // Queue a fill of the allocation, unless it holds the poison already. Return the error.
+    int poison(Block &block, Stream on) const {
+        if (block.poison == settings.poison) return 0;
+        int error = device.driver.fill_bytes(block.address(), settings.poison, block.size, on);
+        if (!error) block.poison = settings.poison;
+        return error;
     }
 
     void lay_out(Block &block, Stream on) {
         if (!block.pattern && !block.is_shared)  // New pages: poison what lies before the pad too.
-            require(device.driver.fill_bytes(block.base, poison, device.granule, on));
+            require(device.driver.fill_bytes(block.base, settings.poison, device.granule, on));
         block.pattern = first_pattern + serial++ % 15;
-        block.is_poisoned = false;
+        block.poison = NO_POISON;
         for (Span pad : block.pads()) block.fill_pad(device, pad, on);
     }
 
@@ -211,7 +215,7 @@ private:
     }
 
     Block *take_recent(bool is_shared, Stream stream, size_t size) {
-        auto found = recent.find({is_shared, stream, size});
+        auto found = recent.find({is_shared, stream, size, settings.alignment});
         if (found == recent.end() || found->second.empty()) return nullptr;
         Block *block = found->second.back();
         found->second.pop_back();

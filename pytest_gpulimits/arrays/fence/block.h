@@ -1,6 +1,6 @@
 // The place of one allocation, and the pads on each side of it.
 //
-//   own pages:     unmapped | poison ... | pad | allocation | pad, under 16 bytes | unmapped
+//   own pages:     unmapped | poison ... | pad | allocation | pad, for alignment | unmapped
 //   shared pages:  ... | pad | allocation | pad | pad | allocation | pad | ...
 #pragma once
 #include <algorithm>
@@ -11,7 +11,6 @@
 
 namespace fence {
 
-constexpr size_t ALIGNMENT = 16;    // What kernels assume of an array, for their vector loads.
 constexpr size_t PAD = 4096;        // The most that is checked on each side.
 constexpr size_t SHARED_PAD = 256;  // The least on each side, on shared pages.
 
@@ -21,6 +20,14 @@ constexpr size_t SHARED_PAD = 256;  // The least on each side, on shared pages.
 constexpr unsigned short GPU_PATTERN = 0xFFF0, HOST_PATTERN = 0xFFB0;
 
 constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+// How new allocations are made. Python changes it between tests.
+struct Settings {
+    unsigned char poison = 0;
+    size_t alignment = 1;  // At most SHARED_PAD.
+};
+
+constexpr int NO_POISON = -1;
 
 struct Span {
     Address start, end;
@@ -40,10 +47,10 @@ struct Block {
     bool is_shared;
 
     // The allocation that it holds, or held last.
-    size_t size = 0;
+    size_t size = 0, alignment = 1;
     Stream stream = nullptr;
     bool is_torchs = false;
-    bool is_poisoned = false;       // Nothing has used it since its fill was queued.
+    int poison = NO_POISON;         // The byte of its last fill, if nothing has used it since.
     bool on_other_streams = false;  // Its own stream does not order all work on it.
     bool in_graph = false;          // A graph may use it at any later time.
     // The pads' value. It differs from block to block: a copy that overran two arrays would
@@ -51,7 +58,7 @@ struct Block {
     unsigned short pattern = 0;
 
     Address address() const {
-        return is_shared ? base + SHARED_PAD : base + capacity - round_up(size, ALIGNMENT);
+        return is_shared ? base + SHARED_PAD : base + capacity - round_up(size, alignment);
     }
 
     std::array<Span, 2> pads() const {

@@ -34,14 +34,17 @@ public:
     const size_t granule;
     Stream own_stream = nullptr;  // Never captured, and waits for no other.
 
-    // Within its scope the device is current, and our calls cannot spoil a graph's capture.
+    // Within its scope the device is current. Our calls cannot spoil a graph's capture, and leave no
+    // last error, which torch would report at its next launch.
     class Use {
         const Device &device;
         void *outer = nullptr;
         int mode = RELAXED_CAPTURE;
+        bool clears_error;  // Not if the last error was set already: that one is the test's.
 
     public:
         explicit Use(const Device &device) : device(device) {
+            clears_error = device.driver.peek_last_error && !device.driver.peek_last_error();
             device.driver.get_context(&outer);
             if (outer != device.context) device.driver.set_context(device.context);
             device.driver.exchange_capture_mode(&mode);
@@ -49,6 +52,7 @@ public:
         ~Use() {
             device.driver.exchange_capture_mode(&mode);
             if (outer && outer != device.context) device.driver.set_context(outer);
+            if (clears_error) device.driver.take_last_error();
         }
     };
 

@@ -43,6 +43,10 @@ struct Driver {
     int (*set_context)(void *);
     int (*count_devices)(int *);
     int (*can_access_peer)(int *, int device, int peer);
+    // HIP keeps the error of a failed call for its next caller to find. CUDA's driver does not, and
+    // these two are null for it.
+    int (*peek_last_error)();
+    int (*take_last_error)();
 };
 
 }  // namespace fence

@@ -16,17 +16,24 @@ namespace {
 
 constexpr int HOST = -1;  // The host's device number.
 
+// The `memcpyAsync` method of torch's allocators, and cudaMemcpyPeerAsync.
+using TorchCopy = int (*)(void *self, void *to, int to_device, const void *from, int from_device,
+                          size_t, Stream, bool has_peer_access);
+using PeerCopy = int (*)(void *to, int to_device, const void *from, int from_device, size_t, Stream);
+
 // Never destroyed, as a framework may free memory while the process exits.
 struct State {
     // Recursive, since a profiler's callback in one of our driver calls may free a tensor.
     std::recursive_mutex mutex;
     Driver gpu{}, host = host_driver();
     size_t granule = 0, allowance = 0;
-    unsigned char poison = 0;
+    Settings settings;
     std::map<int, Allocator> allocators;
     bool gpu_is_lost = false;  // After a fault, and in a forked child.
     long long too_large = 0;
     std::vector<std::array<unsigned long long, 3>> released_pools;
+    TorchCopy torch_copy = nullptr;
+    PeerCopy peer_copy = nullptr;
 } &state = *new State;
 
 using Lock = std::lock_guard<std::recursive_mutex>;
@@ -50,10 +57,10 @@ Allocator &allocator_of(int device) {
     if (device != HOST && state.gpu_is_lost) throw Failure{NOT_INITIALIZED};
     auto &all = state.allocators;
     if (device == HOST)
-        return all.try_emplace(HOST, state.host, 0, getpagesize(), HOST_ALLOWANCE, state.poison,
+        return all.try_emplace(HOST, state.host, 0, getpagesize(), HOST_ALLOWANCE, state.settings,
                                HOST_PATTERN)
             .first->second;
-    return all.try_emplace(device, state.gpu, device, state.granule, state.allowance, state.poison,
+    return all.try_emplace(device, state.gpu, device, state.granule, state.allowance, state.settings,
                            GPU_PATTERN)
         .first->second;
 }
@@ -88,7 +95,10 @@ int allocate(Address *address, size_t size, int device, Stream stream, bool is_t
 #pragma GCC visibility push(default)
 extern "C" {
 
-void fence_set_poison(unsigned char poison) { state.poison = poison; }
+void fence_configure(unsigned char poison, size_t alignment) {
+    Lock lock(state.mutex);
+    state.settings = {poison, alignment};
+}
 
 void fence_use_gpu(const Driver *driver, size_t granule, size_t allowance) {
     Lock lock(state.mutex);
@@ -184,6 +194,18 @@ TorchStatistics *fence_torch_statistics(int device) {
     Lock lock(state.mutex);
     Allocator *allocator = existing(device);
     return allocator ? &allocator->torch : nullptr;
+}
+
+// See frameworks/fencing/torch_peer_copies.py.
+void fence_torch_set_copies(TorchCopy torch_copy, PeerCopy peer_copy) {
+    state.torch_copy = torch_copy, state.peer_copy = peer_copy;
+}
+
+int fence_torch_copy(void *self, void *to, int to_device, const void *from, int from_device,
+                     size_t size, Stream stream, bool has_peer_access) {
+    if (has_peer_access || to_device == from_device)
+        return state.torch_copy(self, to, to_device, from, from_device, size, stream, true);
+    return state.peer_copy(to, to_device, from, from_device, size, stream);
 }
 
 bool fence_false() { return false; }

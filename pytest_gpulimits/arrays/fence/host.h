@@ -12,7 +12,7 @@ namespace fence {
 inline Driver host_driver() {
     constexpr int PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS;
     auto nothing = [](auto...) { return 0; };
-    Driver host;
+    Driver host{};
     host.reserve = [](Address *start, size_t size, auto...) {
         void *result = mmap(nullptr, size, PROT_NONE, PRIVATE, -1, 0);
         *start = Address(result);

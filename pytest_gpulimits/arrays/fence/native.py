@@ -9,10 +9,10 @@ from ...exceptions import KernelError, MissingToolError, UnsupportedError
 from ...hardware.specs.vendors import NVIDIA
 from ...launch.emulator.compiler import build
 from ...machine.machine import Machine
-from ..poison import UNTYPED_POISON
 
 # The members of `Driver` in driver.h, in order: CUDA's name, and HIP's where that differs.
-_DRIVER_CALLS = (
+# None stands for a function that the vendor does not have.
+_DRIVER_CALLS: tuple[tuple[str | None, ...], ...] = (
     ("MemAddressReserve",),
     ("MemCreate",),
     ("MemMap",),
@@ -33,6 +33,8 @@ _DRIVER_CALLS = (
     ("CtxSetCurrent",),
     ("DeviceGetCount", "GetDeviceCount"),
     ("DeviceCanAccessPeer",),
+    (None, "PeekAtLastError"),
+    (None, "GetLastError"),
 )
 
 
@@ -76,7 +78,6 @@ def load() -> ctypes.CDLL:
         ) from None
     for name in ("free", "take_damage", "torch_take_released_pool"):
         getattr(library, f"fence_{name}").restype = c_bool
-    library.fence_set_poison(UNTYPED_POISON)
     return library
 
 
@@ -85,8 +86,9 @@ def use_gpu(library: ctypes.CDLL, machine: Machine) -> None:
     names = [each[0 if machine.device.vendor == NVIDIA.name else -1] for each in _DRIVER_CALLS]
     try:
         granule = machine.virtual_memory(0).granule
-        table = [ctypes.cast(machine.driver().function(name), c_void_p) for name in names]
+        functions = [machine.driver().function(name) if name else 0 for name in names]
     except (AttributeError, UnsupportedError) as error:
         raise UnsupportedError(f"the driver cannot map memory for the fence: {error}") from None
+    table = [ctypes.cast(each, c_void_p) for each in functions]
     allowance = machine.fence_allowance()
     library.fence_use_gpu((c_void_p * len(table))(*table), c_size_t(granule), c_size_t(allowance))

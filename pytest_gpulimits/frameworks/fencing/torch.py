@@ -18,7 +18,7 @@ from ctypes import c_size_t, c_ulonglong, c_void_p
 from typing import Any
 
 from ...exceptions import UnsupportedError
-from . import Source, Switch, torch_statistics
+from . import Source, Switch, torch_peer_copies, torch_statistics
 
 # c10::cuda::CUDACachingAllocator::allocator, and its name in the ROCm builds that rename it.
 _POINTERS = (
@@ -180,6 +180,8 @@ class TorchSwitch(Switch):
             self._ours = pointer.value
         finally:
             pointer.value = self._own
+        if self._ours and self._own and torch_peer_copies.lacks_peer_access(torch):
+            torch_peer_copies.use_peer_copies(torch, library, self._ours, self._own)
         self._pointer, self._own_statistics = pointer, torch._C._cuda_memoryStats
         self._wrap_functions()
 

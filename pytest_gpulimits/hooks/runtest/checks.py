@@ -1,7 +1,6 @@
 """Connect a test's calls of `gpu_check` to the run: its record, its settings and its terminal."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from ...launch.current import CheckLog
 from ..state import RunState
@@ -19,13 +18,12 @@ def start_log(run: RunState, test: GpuTest) -> None:
                 terminal.write_line(f"  {line}")
                 terminal.flush()
 
-    @contextmanager
-    def unfenced() -> Iterator[None]:
-        if test.fencing:
-            from . import fence
+    def unfenced() -> AbstractContextManager[None]:
+        if not test.fencing:
+            return nullcontext()
+        from . import fence
 
-            fence.lower(test.fencing, "gpu_check.limits and rows lay their arrays out themselves")
-        yield
+        return fence.lowered(run, test, "gpu_check.limits and rows lay their arrays out themselves")
 
     test.trials.clear()
     test.check_log = CheckLog(test.trials, run.settings.strict, show, unfenced)

@@ -1,103 +1,113 @@
 """--gpu-fence and the `fence` marker: fence a test's allocations, and explain what that finds."""
 
+import re
 import sys
-from contextlib import ExitStack
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from ... import frameworks
-from ...arrays.fence import Fence, the_fence
+from ...arrays.fence import MALLOC_ALIGNMENT, TIGHT_ALIGNMENT, Fence, the_fence
 from ...arrays.fence.tracing import MOST_SECONDS, Tracer
-from ...exceptions import KernelFaultError, is_explained
-from ...frameworks.fencing import lacking_feature
+from ...arrays.fence.unwritten import ComparisonChecker
+from ...exceptions import KernelError, KernelFaultError, is_explained
+from ...frameworks.fencing import comparisons, lacking_feature
+from ...hardware.native.process import synchronize
 from ...hardware.specs.records import DeviceError
 from ...launch import current
-from ...launch.device import emulated_launch_observers
+from ...launch.device import emulated_launch_observers, launch_error_observers
 from .. import compat, outcomes
 from ..skipping.decide import lacks_device
 from ..state import RunState
+from .fence_reruns import FenceNote, carrying_notes_of_checks, read_note
 from .running import Fencing, GpuTest
 
 __tracebackhide__ = is_explained
 
-_MOST_WRITES = 5  # That a message lists.
+_MOST_LISTED = 5  # Findings in one message.
 _POISON_HINT = (
     "Under the fence, memory that nothing has written reads as NaN, or -1. So do freed memory, and "
     "the bytes just outside an array. If this test passes without the fence, look for an output "
     "that is not written in full, or a read outside an array."
 )
+_ALIGNED_GAP = (
+    f"it failed with arrays aligned to {TIGHT_ALIGNMENT} bytes, so got {MALLOC_ALIGNMENT}, and a "
+    "read just past an array may not fault"
+)
+_SUSPECTS_GAP = "it compares arrays that may be unwritten, and could not be run again to tell"
 
-
-class _Note(NamedTuple):
-    """Why a test is being run again in a new process.
-
-    finding: what the fence found, which this attempt traces. Empty if the process was killed.
-    uses_triton: whether Triton and torch had been imported.
-    obstacle: why this attempt must run unfenced, in place of a finding.
-    """
-
-    finding: str = ""
-    uses_triton: bool = False
-    obstacle: str | None = None
+_MISALIGNED_ADDRESS = 716  # CUDA's code for that fault.
+# How a library refuses a pointer: in words, by an assertion on it, or by a status such as
+# CUSPARSE_STATUS_INVALID_VALUE.
+_REFUSED_POINTER = re.compile(
+    r"align(?:ed|ment)|data_ptr|\.ptr\b|\b(?:cu|hip|roc)(?:blas|sparse|tensor|dnn|solver|fft)",
+    re.IGNORECASE,
+)
 
 
 def start(run: RunState, test: GpuTest) -> None:
     """Put the fence up, unless something rules that out for this test."""
-    fencing = test.fencing = Fencing()
-    attempt = current.previous_attempt()
-    note = attempt.note if attempt and isinstance(attempt.note, _Note) else None
+    note = read_note(current.previous_attempt())
+    fencing = test.fencing = Fencing(note, ComparisonChecker(note.suspects))
     if not test.wants_fence(run):
         fencing.gaps.append("it opts out")
     elif lacks_device(test.requirements, run.machine):
         fencing.gaps.append("there is no GPU")
-    elif note and note.obstacle:
+    elif note.obstacle:
         fencing.gaps.append(note.obstacle)
     else:
-        fence, device = the_fence(), run.machine.device
+        fence = the_fence()
         if earlier := _describe(fence):
             test.advice.append(f"code before {test.item.nodeid}, in no fenced test, made {earlier}")
-        scope = fencing.scope = test.cleanups.enter_context(ExitStack())
-        scope.callback(fence.trim)
-        scope.enter_context(fence.up(run.machine, fencing.gaps))
-        fencing.before = fence.counts()
-        if device.emulated:
-            emulated_launch_observers.append(_check_launch)
-            scope.callback(emulated_launch_observers.remove, _check_launch)
-        elif attempt and note:
-            fencing.finding = note.finding or attempt.death
-            fencing.tracer = Tracer(fence, device, str(test.item.path))
-            scope.enter_context(fencing.tracer.tracing(triton=note.uses_triton or _uses_triton()))
-        elif run.machine.aborts_on_fault():
-            current.rerun_if_killed(_Note())
+        if note.aligned:
+            fencing.gaps.append(_ALIGNED_GAP)
+        if note.finding:
+            fencing.untraced = note.finding
+            fencing.tracer = Tracer(fence, run.machine.device, str(test.item.path))
+        _put_up(run, test, fencing)
 
 
-def lower(fencing: Fencing, reason: str) -> None:
-    """Leave the rest of the test unfenced. What it has done so far is still checked."""
-    if fencing.scope:
-        fencing.finding = fencing.finding or _describe(the_fence())
-        fencing.gaps.append(reason)
+@contextmanager
+def lowered(run: RunState, test: GpuTest, reason: str) -> Iterator[None]:
+    """Take the fence down for a check. What the test has done before it is still checked."""
+    fencing = test.fencing
+    assert fencing is not None
+    was_up = fencing.scope is not None
+    if was_up:
+        fencing.writes = fencing.writes or _describe(the_fence())
+        the_fence().note_gap(reason)
         _take_down(fencing)
+    try:
+        with carrying_notes_of_checks(fencing.note):
+            yield
+    finally:
+        if was_up and not synchronize():  # After a fault nothing more can be allocated.
+            the_fence().damage()  # The check's own, which it reports itself.
+            _put_up(run, test, fencing)
 
 
 def check(
     run: RunState, fencing: Fencing, call: pytest.CallInfo[None], fault: DeviceError | None
 ) -> str | None:
-    """Return what the fence has found in this phase. First run the test again, to trace that."""
-    if not fencing.scope:
-        finding, fencing.finding = fencing.finding, None
-        return finding
-    fence, tracer, finding = the_fence(), fencing.tracer, None
+    """Return what the fence has found in this phase. First run the test again, if that helps."""
+    found = [*map(str, fencing.errors), fencing.writes]
+    fencing.writes = None
+    if not fencing.scope:  # It is not fenced, or a check has left the GPU unusable.
+        untraced, fencing.untraced = fencing.untraced, None
+        return _joined([untraced, *found])
     if fault:
-        finding = f"the GPU faulted during this test's {call.when}: {fault}"
+        found.append(f"the GPU faulted during this test's {call.when}: {fault}")
     elif not run.fault and not frameworks.is_capturing():
-        finding = _describe(fence)
-    if tracer:
-        finding = _traced(fencing, tracer, finding, call)
-    elif finding and not run.machine.device.emulated:
-        _rerun(run, _Note(finding, _uses_triton()))
-    elif call.excinfo and not finding and (obstacle := _obstacle(fence, fencing, call)):
-        _rerun(run, _Note(obstacle=obstacle))
+        found.append(_describe(the_fence()))
+    finding = _joined(found)
+    if fencing.tracer:
+        finding = _traced(fencing, fencing.tracer, finding, call)
+    elif note := _note_for_rerun(run, fencing, call, fault, finding):
+        if not run.config.getoption("usepdb", False):
+            current.rerun_in_new_process(note)
+        if note.suspects != fencing.note.suspects:
+            the_fence().note_gap(_SUSPECTS_GAP)
     if call.when == "teardown":
         _take_down(fencing)
     return finding
@@ -107,26 +117,102 @@ def blame(
     test: GpuTest, finding: str | None, call: pytest.CallInfo[None], report: pytest.TestReport
 ) -> None:
     """Fail the report with the finding. Without one, say that poison may explain a failure."""
-    error = call.excinfo.value if call.excinfo else None
+    fencing, error = test.fencing, call.excinfo.value if call.excinfo else None
+    assert fencing is not None
+    is_reported = report.failed and fencing.errors == [error]
+    fencing.errors.clear()
     if finding:
         compat.forbid_rerun(test.item, report.when)
-        parts = [finding, outcomes.rerun_advice(test.item), *[report.longreprtext] * report.failed]
-        outcomes.make_failed(report, "\n\n".join(parts))
-    elif test.fencing and test.fencing.scope and isinstance(error, AssertionError):  # noqa: SIM102
+        if not is_reported:
+            parts = [finding, outcomes.rerun_advice(test.item)]
+            if report.failed:
+                parts.append(report.longreprtext)
+            outcomes.make_failed(report, "\n\n".join(parts))
+    elif fencing.scope and isinstance(error, AssertionError):  # noqa: SIM102
         if report.failed and (add_section := getattr(report.longrepr, "addsection", None)):
             add_section("gpulimits", _POISON_HINT)
+
+
+def _put_up(run: RunState, test: GpuTest, fencing: Fencing) -> None:
+    fence, note, checker = the_fence(), fencing.note, fencing.comparisons
+    alignment = MALLOC_ALIGNMENT if note.aligned else TIGHT_ALIGNMENT
+    scope = fencing.scope = test.cleanups.enter_context(ExitStack())
+    scope.callback(fence.trim)
+    scope.enter_context(
+        fence.up(run.machine, fencing.gaps, poison=checker.poison, alignment=alignment)
+    )
+    scope.enter_context(comparisons.observing(checker.on_match, fence.note_gap))
+    fencing.before = fence.counts()
+    if run.machine.device.emulated:
+        scope.enter_context(_checking_emulated_launches(fencing.errors))
+    elif fencing.tracer:
+        scope.enter_context(fencing.tracer.tracing(triton=note.uses_triton or _uses_triton()))
+    elif run.machine.aborts_on_fault():
+        current.rerun_if_killed(note)
 
 
 def _take_down(fencing: Fencing) -> None:
     scope, fencing.scope = fencing.scope, None
     if scope and (before := fencing.before):
-        fencing.allocations = the_fence().counts().allocations - before.allocations
+        fencing.allocations += the_fence().counts().allocations - before.allocations
         scope.close()
 
 
-def _rerun(run: RunState, note: _Note) -> None:
-    if not run.config.getoption("usepdb", False):
-        current.rerun_in_new_process(note)
+@contextmanager
+def _checking_emulated_launches(errors: list[KernelFaultError]) -> Iterator[None]:
+    """An emulated launch is synchronous, so it can be blamed with no second run.
+
+    Each error is also added to `errors`, as the test may catch it, or be expected to fail.
+    """
+
+    def check_pads(kernel: str) -> None:
+        if writes := _describe(the_fence()):
+            errors.append(KernelFaultError(f"{kernel} made {writes}"))
+            raise errors[-1]
+
+    def keep_fault(error: KernelError) -> None:
+        if isinstance(error, KernelFaultError):
+            errors.append(error)
+
+    emulated_launch_observers.append(check_pads)
+    launch_error_observers.append(keep_fault)
+    try:
+        yield
+    finally:
+        emulated_launch_observers.remove(check_pads)
+        launch_error_observers.remove(keep_fault)
+
+
+def _note_for_rerun(
+    run: RunState,
+    fencing: Fencing,
+    call: pytest.CallInfo[None],
+    fault: DeviceError | None,
+    finding: str | None,
+) -> FenceNote | None:
+    """If another attempt would tell more than this phase has, return the note for it."""
+    note, is_gpu = fencing.note, not run.machine.device.emulated
+    can_align = is_gpu and not note.aligned
+    if can_align and fault and fault.code == _MISALIGNED_ADDRESS:
+        return note._replace(aligned=True)
+    if finding:
+        return note._replace(finding=finding, uses_triton=_uses_triton()) if is_gpu else None
+    if call.excinfo:
+        if obstacle := _obstacle(the_fence(), fencing, call):
+            return note._replace(obstacle=obstacle)
+        if can_align and _REFUSED_POINTER.search(call.excinfo.exconly()):
+            return note._replace(aligned=True)
+    elif call.when == "call" and fencing.comparisons.suspects:
+        return note._replace(suspects=tuple(fencing.comparisons.suspects))
+    return None
+
+
+def _joined(findings: list[str | None]) -> str | None:
+    """Return the first few different findings as one message, or None if there are none."""
+    different = list(dict.fromkeys(filter(None, findings)))
+    if len(different) > _MOST_LISTED:
+        different[_MOST_LISTED:] = [f"{len(different) - _MOST_LISTED:,} more"]
+    return "\nand ".join(different) or None
 
 
 def _uses_triton() -> bool:
@@ -135,15 +221,7 @@ def _uses_triton() -> bool:
 
 def _describe(fence: Fence) -> str | None:
     """Describe the writes to pads since the last check, once the device is done."""
-    writes = list(dict.fromkeys(map(str, fence.damage())))
-    more = len(writes) - _MOST_WRITES
-    return "\nand ".join([*writes[:_MOST_WRITES], *[f"{more:,} more"] * (more > 0)]) or None
-
-
-def _check_launch(kernel: str) -> None:
-    """An emulated launch is synchronous, so it can be blamed with no second run."""
-    if writes := _describe(the_fence()):
-        raise KernelFaultError(f"{kernel} made {writes}")
+    return _joined([str(each) for each in fence.damage()])
 
 
 def _traced(
@@ -153,10 +231,10 @@ def _traced(
 
     The report of a call is too soon for that, as it may be a subtest's.
     """
-    first = fencing.finding
+    first = fencing.untraced
     if first is None or not (tracer.culprit or finding or call.when == "teardown"):
         return finding
-    fencing.finding = None
+    fencing.untraced = None
     if tracer.culprit:
         return f"{first}\n{tracer.culprit}"
     if tracer.seconds > MOST_SECONDS:

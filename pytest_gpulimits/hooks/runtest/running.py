@@ -15,9 +15,12 @@ from ..state import RunState
 if TYPE_CHECKING:
     from ...arrays.fence.native import Counts
     from ...arrays.fence.tracing import Tracer
+    from ...arrays.fence.unwritten import ComparisonChecker
+    from ...exceptions import KernelFaultError
     from ...hardware.specs.records import DeviceError
     from ..skipping.decide import Skip
     from ..skipping.requirements import Requirements
+    from .fence_reruns import FenceNote
 
 
 class Decision(NamedTuple):
@@ -32,19 +35,27 @@ class Decision(NamedTuple):
 class Fencing:
     """The fence around one test, if --gpu-fence or its marker asks for one.
 
+    note: what earlier attempts at the test have learnt.
+    comparisons: what looks for poison in the arrays that it compares.
     gaps: the reasons why some or all of its allocations are not fenced.
     scope: closing it takes the fence down. None while the fence is not up.
     before: the fence's counts when it went up.
-    allocations: how many it served, once it is down.
-    finding: what is yet to be reported, as found by a first run or before the fence was lowered.
+    allocations: how many it had served when it last went down.
+    writes: the writes to pads that were found as it went down for a check, until they are reported.
+    errors: what the emulator has raised for bad accesses in this phase.
+    untraced: the finding of the attempt before, until it is reported.
     tracer: in a second run, what searches for the culprit.
     """
 
+    note: "FenceNote"
+    comparisons: "ComparisonChecker"
     gaps: list[str] = field(default_factory=list)
     scope: ExitStack | None = None
     before: "Counts | None" = None
     allocations: int = 0
-    finding: str | None = None
+    writes: str | None = None
+    errors: list["KernelFaultError"] = field(default_factory=list)
+    untraced: str | None = None
     tracer: "Tracer | None" = None
 
 

@@ -53,6 +53,20 @@ def test_an_allocation_is_aligned_poison_that_ends_at_an_unmapped_page(allocate,
     assert (is_mapped(end - 1), is_mapped(end)) == (True, False)
 
 
+def test_a_freed_block_takes_the_next_tests_alignment_and_poison(fence, machine, allocate):
+    ctypes.memset(allocate(100).address - 1, 0, 1)
+    with fence.up(machine, [], poison=0xFE, alignment=256):
+        memories = [allocate(100)]
+        assert found(fence) == [(100, -1, -1)]
+        memories.append(allocate(100))
+    for each in memories:
+        assert (each.address % 256, ctypes.string_at(each.address, 100)) == (0, b"\xfe" * 100)
+    del memories, each
+    assert found(fence) == []
+    memory = allocate(100)
+    assert (memory.address % 256, ctypes.string_at(memory.address, 100)) == (144, b"\xff" * 100)
+
+
 def test_freed_memory_is_poisoned_again(allocate):
     address = (memory := allocate(100)).address
     ctypes.memset(address, 7, 100)

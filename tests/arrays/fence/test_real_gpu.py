@@ -56,6 +56,13 @@ def test_features_work_or_the_summary_names_the_test(run):
         assert f"::test_{name}" not in unfenced
 
 
+def test_libraries_get_the_alignment_that_they_need(run):
+    """The summary, which -rP shows, names the tests that needed more than 16 bytes."""
+    result = run("libraries.py", "--gpu-fence")
+    result.assert_outcomes(passed=7)
+    result.stdout.fnmatch_lines(["*it failed with arrays aligned to 16 bytes*needs_alignment*"])
+
+
 def test_the_marker_works_once_torch_has_started(run, pytester):
     source = """
     import pytest, torch

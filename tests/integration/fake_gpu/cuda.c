@@ -214,6 +214,7 @@ int fakeContexts(void) { return active; }
 
 /* The launch succeeds. Only a synchronise shows the fault, and does so from then on. */
 void fakeFault(void) { cuInit(0); active++; fault = 700; }
+void fakeMisalign(void) { fakeFault(); fault = 716; }
 
 int cuStreamIsCapturing(void *stream, int *status) { *status = capture; return 0; }
 

@@ -8,6 +8,7 @@
 #include "hip.c"
 #undef hipDeviceSynchronize
 #define CALL(cuda, rocm) int hip##rocm
+#define FAIL(code) finish(code)
 #else
 #define cuMemRelease unusedRelease
 #define cuMemUnmap unusedUnmap
@@ -19,6 +20,7 @@
 #undef cuMemUnmap
 #undef cuCtxSynchronize
 #define CALL(cuda, rocm) int cu##cuda
+#define FAIL(code) code
 #endif
 #define BOTH(name) CALL(name, name)
 
@@ -27,8 +29,26 @@ static struct { char *start; unsigned short pair; size_t bytes; void *stream; } 
 static int queued;
 static void *captured = (void *)-1;
 
-/* torch's pointer to its current allocator. */
-size_t _ZN3c104cuda20CUDACachingAllocator9allocatorE = 1;
+/* torch's own allocator and a pluggable one, as C++ objects, and its pointer to the current one.
+   Their method 3 is memcpyAsync, which cannot copy between GPUs that lack peer access. */
+#define PLUGGABLE_COPY _ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator11memcpyAsyncEPviPKvimP11CUstream_stb
+typedef int Copy(void *self, void *to, int to_device, void *from, int from_device, size_t, void *, _Bool);
+int PLUGGABLE_COPY(void *self, void *to, int to_device, void *from, int from_device, size_t bytes) {
+    return to_device == from_device ? !memcpy(to, from, bytes) : 1;
+}
+static int own_copy(void) { return 1; }
+static void *own_methods[256] = {[2 + 3] = own_copy}, *pluggable_methods[256] = {[2 + 3] = PLUGGABLE_COPY};
+void **fakeOwnAllocator = own_methods + 2, **fakePluggableAllocator = pluggable_methods + 2;
+void ***_ZN3c104cuda20CUDACachingAllocator9allocatorE = &fakeOwnAllocator;
+
+int cudaMemcpyPeerAsync(void *to, int to_device, void *from, int from_device, size_t bytes) {
+    return to_device != from_device ? !memcpy(to, from, bytes) : 1;
+}
+
+int fakeTorchCopy(void *to, int to_device, void *from, int from_device, int bytes) {
+    void ***allocator = _ZN3c104cuda20CUDACachingAllocator9allocatorE;
+    return ((Copy *)(*allocator)[3])(allocator, to, to_device, from, from_device, bytes, 0, 0);
+}
 
 size_t fakeMapped(void) { return created; }
 void fakeCapture(void *stream) { captured = stream; }
@@ -61,7 +81,7 @@ BOTH(MemAddressReserve)(void **start, size_t bytes) {
 }
 
 BOTH(MemCreate)(size_t *handle, size_t bytes) {
-    if (created + bytes > atoll(getenv("FAKE_MAPPABLE") ?: "1000000000")) return 2;
+    if (created + bytes > atoll(getenv("FAKE_MAPPABLE") ?: "1000000000")) return FAIL(2);
     created += *handle = bytes;
     return 0;
 }

@@ -42,6 +42,8 @@ cuda = Namespace(
     driver=Namespace(get_build_version=lambda: HIP_MAJOR * 10**7 if IS_HIP else 12040),
 )
 
+allclose = array_equal = print
+
 def empty(nbytes):
     return allocators[-1](nbytes)
 
@@ -73,7 +75,10 @@ from types import SimpleNamespace as Namespace
 
 driver = ctypes.CDLL("libcuda.so.1")
 current = c_void_p.in_dll(driver, "_ZN3c104cuda20CUDACachingAllocator9allocatorE")
-OWN, PLUGGED = 1, 2
+OWN, PLUGGED = (
+    ctypes.addressof(c_void_p.in_dll(driver, f"fake{each}Allocator"))
+    for each in ("Own", "Pluggable")
+)
 queued, hooks, own = [], {}, Namespace(count=0, is_started=False)
 
 def only_own(result):
@@ -122,6 +127,8 @@ _C = Namespace(
     _cuda_customAllocator=custom,
     _cuda_changeCurrentAllocator=change,
     _cuda_getDevice=int,
+    _cuda_getDeviceCount=lambda: 2,
+    _cuda_canDeviceAccessPeer=lambda *pair: False,
     _get_cudnn_benchmark=bool,
     _cuda_memoryStats=only_own(statistics),
     _cuda_resetPeakMemoryStats=only_own(list),
@@ -270,6 +277,97 @@ def test_once():
     result.stdout.fnmatch_lines(["a write past the end of *", "That did not happen again in *"])
 
 
+def test_a_test_that_needs_the_alignment_of_cuda_malloc_gets_it(fenced):
+    source = """
+import cupy
+
+made_at_import = cupy.empty(100)
+
+def test_tight(): assert (cupy.empty(100).ptr % 256, made_at_import.ptr % 256) == (144, 0)
+
+def test_refused():
+    if cupy.empty(100).ptr % 128:
+        raise RuntimeError("CUSPARSE_STATUS_INVALID_VALUE")
+
+def test_misaligned():
+    if cupy.empty(100).ptr % 256:
+        cupy.driver.fakeMisalign()
+
+def test_tight_again(): assert cupy.empty(100).ptr % 256 == 144
+
+def test_with_a_real_bug():
+    array = cupy.empty(100)
+    assert array.ptr % 256 == 0
+    cupy.write(array, 255)
+
+def test_misaligned_anyway(): cupy.driver.fakeMisalign()
+"""
+    result = fenced(source, cuda_devices=1)
+    result.assert_outcomes(passed=4, failed=2)
+    result.stdout.fnmatch_lines(
+        [
+            "a write past the end of an allocation of 100 bytes, at byte offset 255",
+            "  launched under *: cupy.write(array, 255)",
+            "the GPU faulted during this test's call: *(716)",
+            "    3 fenced in part: it failed with arrays aligned to 16 bytes, so got 256, *",
+        ]
+    )
+
+
+def test_the_fence_and_a_check_both_run_a_test_again(fenced, pytester):
+    source = """
+import cupy
+from pytest_gpulimits.launch import current
+
+def check():
+    with current.check_log().unfenced():
+        assert cupy.empty(8) is None
+        before = current.previous_attempt()
+        print(before and (before.note, bool(before.death)), file=open("attempts", "a"), flush=True)
+        if not before:
+            cupy.fault()
+            current.rerun_in_new_process("faulted")
+        if before.note == "faulted":
+            current.rerun_if_killed("killed")
+            os.kill(os.getpid(), 9)
+
+def test_it():
+    check()
+    cupy.write(cupy.empty(100), -3)
+"""
+    result = fenced(source, cuda_devices=1)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["a write before *", "  launched under *: cupy.write(*"])
+    attempts = (pytester.path / "attempts").read_text().splitlines()
+    assert attempts == ["None", "('faulted', False)", "('killed', True)", "('killed', True)"]
+
+
+def test_on_hip_7_a_refusal_of_the_fences_own_leaves_no_last_error(fenced):
+    source = """
+import ctypes, cupy
+MIB = 2**20
+
+def test_retry():
+    cupy.empty(40 * MIB)
+    assert cupy.empty(42 * MIB)  # Fits only once the first is unmapped.
+    assert cupy.driver.hipPeekAtLastError() == 0
+
+@pytest.mark.clear_last_error
+def test_the_tests_own_error_stays():
+    cupy.driver.hipMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(2**50))
+    assert cupy.empty(8)
+    assert cupy.driver.hipPeekAtLastError() == 2
+
+def test_hollow_memory(gpu_device):
+    from pytest_gpulimits.launch.device import machine_of
+    with pytest.raises(MemoryError):
+        machine_of(gpu_device).virtual_memory(0).create(100 * MIB)
+    assert cupy.driver.hipPeekAtLastError() == 0
+"""
+    result = fenced(source, hip_devices=1, mappable=64 * 2**20)
+    result.assert_outcomes(passed=3, warnings=0)
+
+
 def test_memory_is_bounded_measured_and_kept_for_graphs(fenced, pytester):
     source = """
 import ctypes, cupy
@@ -348,15 +446,22 @@ def test_pool(): torch.kept = torch.cuda.MemPool()
 def test_beside_a_pool(): del torch.kept
 def test_after_those(): assert Tensor(8).is_fenced
 def test_sharing(): torch.share()
+
+@pytest.mark.parametrize("on", [True, pytest.param(False, marks=pytest.mark.fence(False))])
+def test_copies_without_peer_access(on):
+    for device in (0, 1):
+        target = torch.ctypes.create_string_buffer(3)
+        assert torch.driver.fakeTorchCopy(target, device, b"abc", 0, 3) == 0
+        assert target.raw == b"abc"
 """
     result = fenced(source, cuda_devices=1)
-    result.assert_outcomes(passed=9)
+    result.assert_outcomes(passed=11)
     result.stdout.fnmatch_lines(
         [
             "    1 fenced in part: what it allocates while it captures a graph *::test_graph)",
             "    1 not fenced: a torch.cuda.MemPool exists (test_it.py::test_beside_a_pool)",
             "    1 not fenced: it needs that, of torch's own allocator (test_it.py::test_sharing)",
-            "    1 not fenced: it opts out (test_it.py::test_out)",
+            "    2 not fenced: it opts out (test_it.py::test_out, *",
             "    1 not fenced: it uses one of torch's memory pools, *::test_pool)",
             "    1 not fenced: it uses torch's memory snapshots (test_it.py::test_snapshot)",
         ]
