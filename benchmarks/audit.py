@@ -4,14 +4,14 @@ import statistics
 import time
 
 from pytest_gpulimits import Device
-from pytest_gpulimits.hardware.native.cupti import Watch
+from pytest_gpulimits.hardware.native.cupti import LaunchSubscription
 
 _LAUNCHES = 2000
 
 
 def table(device: Device) -> str:
     kernel = device.xp.RawKernel('extern "C" __global__ void nothing() {}', "nothing")
-    watch = Watch(None, 2**32, lambda symbol, sizes: None)
+    watch = LaunchSubscription(None, 2**32, lambda symbol, sizes: None)
 
     def microseconds() -> float:
         device.xp.cuda.Device().synchronize()

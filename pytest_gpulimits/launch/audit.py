@@ -16,7 +16,7 @@ _MAX_NAME_LENGTH = 400
 
 
 @dataclass(frozen=True)
-class Finding:
+class OversizedLaunch:
     """A launch with more threads than ROCm allows. `str()` gives the message for the user.
 
     `kernel` is the kernel's name, and `origin` the line of Python that launched it.

@@ -108,7 +108,7 @@ def _candidates(driver_version: str | None) -> Iterator[str]:
         yield from in_toolkits(NVIDIA, ("lib64", "extras/CUPTI/lib64"), [name])
 
 
-class Watch:
+class LaunchSubscription:
     """Calls `on_launch(symbol, sizes)` for each launch of more than `least` threads.
 
     It is active between `start` and `stop`.
@@ -208,13 +208,15 @@ class Watch:
         return still_subscribed
 
 
-_started: list[Watch] = []  # The one that holds CUPTI's only subscription, if any does.
+_started: list[
+    LaunchSubscription
+] = []  # The one that holds CUPTI's only subscription, if any does.
 
 
 @cache
-def _quiet_watch(driver_version: str | None) -> Watch | None:
+def _own_subscription(driver_version: str | None) -> LaunchSubscription | None:
     try:
-        return Watch(driver_version, 2**192, lambda symbol, sizes: None)
+        return LaunchSubscription(driver_version, 2**192, lambda symbol, sizes: None)
     except MissingToolError:
         return None
 
@@ -223,13 +225,13 @@ def _quiet_watch(driver_version: str | None) -> Watch | None:
 def listening(driver_version: str | None, listener: Listener) -> Iterator[None]:
     """Tell `listener` of each launch in the block, unless CUPTI is missing or a profiler has it."""
     with ExitStack() as stack:
-        if not _started and (own := _quiet_watch(driver_version)):
+        if not _started and (own := _own_subscription(driver_version)):
             with suppress(UnsupportedError):
                 own.start()
                 stack.callback(own.stop)
-        for watch in _started:
-            stack.callback(setattr, watch, "listener", watch.listener)
-            watch.listener = listener
+        for subscription in _started:
+            stack.callback(setattr, subscription, "listener", subscription.listener)
+            subscription.listener = listener
         yield
 
 

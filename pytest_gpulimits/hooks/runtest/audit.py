@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from ...exceptions import LaunchLimitError, UnsupportedError
-from ...hardware.native.cupti import Watch, demangle
+from ...hardware.native.cupti import LaunchSubscription, demangle
 from ...hardware.specs.vendors import NVIDIA, ROCM_MAX_THREADS
-from ...launch.audit import Finding, origin
+from ...launch.audit import OversizedLaunch, origin
 from ...launch.planner import as_launch
 from ..state import RunState
 from .running import GpuTest
@@ -24,13 +24,13 @@ class Audit:
     """
 
     thread: int
-    watch: Watch | None = None
+    watch: LaunchSubscription | None = None
     watching: bool = False
-    findings: dict[Finding, None] = field(default_factory=dict)
+    findings: dict[OversizedLaunch, None] = field(default_factory=dict)
 
     def on_launch(self, symbol: str, sizes: list[int]) -> None:
         launch = as_launch(sizes[:3], sizes[3:])
-        self.findings[Finding(demangle(symbol), launch, origin(self.thread))] = None
+        self.findings[OversizedLaunch(demangle(symbol), launch, origin(self.thread))] = None
 
 
 def start(run: RunState, test: GpuTest, *, late: bool) -> None:
@@ -53,7 +53,9 @@ def start(run: RunState, test: GpuTest, *, late: bool) -> None:
     try:
         if device.vendor != NVIDIA.name:
             raise UnsupportedError("CUPTI is for NVIDIA GPUs")
-        audit.watch = audit.watch or Watch(device.driver_version, ROCM_MAX_THREADS, audit.on_launch)
+        audit.watch = audit.watch or LaunchSubscription(
+            device.driver_version, ROCM_MAX_THREADS, audit.on_launch
+        )
         audit.watch.start()
         audit.watching = True
     except UnsupportedError as error:

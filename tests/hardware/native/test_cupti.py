@@ -31,9 +31,9 @@ def test_the_drivers_major_version_comes_first(monkeypatch, tmp_path, driver, wh
     monkeypatch.setattr("ctypes.CDLL", dlopen)
     if expected is None:
         with pytest.raises(MissingToolError, match=r"suits the driver.*cupti-cu12"):
-            cupti.Watch(driver, 0, print)
+            cupti.LaunchSubscription(driver, 0, print)
     else:
-        cupti.Watch(driver, 0, print)
+        cupti.LaunchSubscription(driver, 0, print)
         assert opened == [str(paths[expected])]
 
 
@@ -45,7 +45,7 @@ def test_the_real_cupti_has_the_drivers_major_version():
         from pytest_gpulimits.machine.machine import Machine
 
         driver = Machine().device.driver_version
-        watch = cupti.Watch(driver, 0, print)
+        watch = cupti.LaunchSubscription(driver, 0, print)
         watch.start()
         (path,) = libraries.loaded(r"libcupti\\.so.*")
         assert watch._library._name.endswith(".so." + driver.partition(".")[0]), (driver, path)
