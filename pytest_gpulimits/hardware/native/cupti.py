@@ -208,9 +208,7 @@ class LaunchSubscription:
         return still_subscribed
 
 
-_started: list[
-    LaunchSubscription
-] = []  # The one that holds CUPTI's only subscription, if any does.
+_started: list[LaunchSubscription] = []  # The one that is active, if any. CUPTI allows no more.
 
 
 @cache
