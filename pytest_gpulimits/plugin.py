@@ -15,7 +15,8 @@ from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.isolation import start
 from .hooks.jax_preallocation import BeforeCollection
 from .hooks.lifecycle import Lifecycle
-from .hooks.reporting.collect import Collector, outdate_record
+from .hooks.reporting.collect import Collector
+from .hooks.reporting.saving import outdate_record
 from .hooks.reporting.summary import Summary
 from .hooks.rulefile.find import find_rules
 from .hooks.state import RunState, find_role, run_key
@@ -91,7 +92,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
         register(Selection(run), "gpulimits-selection")
     if not role.worker:
-        collector = Collector(run.settings.report, run.started)
+        collector = Collector(run)
         register(collector, "gpulimits-collector")
         register(Summary(run, collector), "gpulimits-summary")
     register(lifecycle, "gpulimits-lifecycle")

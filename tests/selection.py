@@ -36,6 +36,7 @@ MARKER2PLACES = {
         "ledger/test_account.py",
         "mutants",
         "report/test_page.py",
+        "report/test_page_of_real_runs.py",
     ],
     "floors": [
         "arrays/compare/test_assertion.py",

@@ -159,10 +159,12 @@ class Lifecycle:
 
     @contextmanager
     def reserving(self, nbytes: int) -> Iterator[bool]:
+        from .reporting import reservations
         from .runtest import reserve_memory
 
         self._recorder.set_clock(running=False)  # No timeout includes a wait for memory.
-        with reserve_memory.claiming_more(self._run, self._test, nbytes) as granted:
+        claim = reserve_memory.claiming_more(self._run, self._test, nbytes)
+        with reservations.noting(self._test, nbytes, claim) as granted:
             self._recorder.set_clock(running=self._test is not None)
             yield granted
 

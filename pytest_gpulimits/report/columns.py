@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from ..hardware.specs.sizes import format_size
 from .record import MachineRecord
 
+# Stands in for the machine of a record that names tests and no machine.
+UNKNOWN = MachineRecord("an unknown host", "unknown hardware")
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -38,7 +41,7 @@ class Hardware:
     @property
     def real(self) -> bool:
         """Whether kernels ran on a physical GPU."""
-        return not (self.emulated or self.dry_run) and self.name != "no GPU"
+        return not (self.emulated or self.dry_run) and self.name not in ("no GPU", UNKNOWN.name)
 
     @property
     def details(self) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from ..hardware.specs.sizes import GIB, format_size
-from .escaping import visible
-from .record import TestRecord, Verdict
+from .escaping import clipped, one_line, visible
+from .record import TestRecord, TrialRecord, Verdict
 
 _MAX_LINES = 5
+_MAX_REASON = 400
 
 
 class Context(NamedTuple):
@@ -40,8 +41,8 @@ def digest(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
         is_fixed = test.id not in computed and not test.trials
         if peak > need if need else peak >= GIB and is_fixed:
             over.append(test)
-        elif need and 0 < 2 * peak < need and test.outcome == "passed" and is_fixed:
-            under += [test] * (_suggested_claim(peak) < need)
+        elif is_fixed and _claims_too_much(test):
+            under.append(test)
         if test.left:
             leaks.append(f"{test.id}: {format_size(test.left)}")
     yield from _section("went over the claim:", list(map(_claim_advice, over)))
@@ -49,6 +50,12 @@ def digest(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
     if any(test.need_from != "marker" for test in over + under):
         yield context.rules_advice
     yield from _section("left memory allocated:", leaks)
+
+
+def _claims_too_much(test: TestRecord) -> bool:
+    """Return whether a test passed with under half its claim, and a smaller one can be advised."""
+    peak, need = test.peak or 0, test.need or 0
+    return test.outcome == "passed" and 0 < 2 * peak < need and _suggested_claim(peak) < need
 
 
 def _claim_advice(test: TestRecord) -> str:
@@ -83,20 +90,44 @@ def _skip_lines(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
 
 
 def _trial_lines(tests: Sequence[TestRecord]) -> Iterator[str]:
-    """Yield a count of gpu_check's trials by verdict, and the reasons for those not checked."""
-    trials = [trial for test in tests for trial in test.trials]
+    """Yield a count of gpu_check's trials by verdict, and why some were refused or not checked."""
+    trials = [(test, trial) for test in tests for trial in test.trials]
     if trials:
-        counts = Counter(trial.verdict for trial in trials)
+        counts = Counter(trial.verdict for _, trial in trials)
         parts = [f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each]]
         yield f"gpu_check's trials: {', '.join(parts)}"
-    kind2reasons: dict[str, list[str]] = {}  # Reasons of one kind differ only in their figures.
-    for reason in (t.reason or t.what for t in trials if t.verdict == "not checked"):
-        kind2reasons.setdefault(re.sub(r"[\d,.]", "", reason), []).append(reason)
-    lines = [
-        f"{len(reasons)} not checked{', as in' * (len(set(reasons)) > 1)}: {visible(reasons[0])}"
-        for reasons in sorted(kind2reasons.values(), key=len, reverse=True)
+    refused = [
+        (f"refused by {_op_label(test, trial)}", trial)
+        for test, trial in trials
+        if trial.verdict == "refused"
     ]
-    yield from (f"  {line}" for line in _truncated(lines))
+    unchecked = [("not checked", trial) for _, trial in trials if trial.verdict == "not checked"]
+    for labelled in (refused, unchecked):
+        yield from (f"  {line}" for line in _truncated(_reason_lines(labelled)))
+
+
+def _op_label(test: TestRecord, trial: TrialRecord) -> str:
+    """Return the op's name, or its test's function if the op has no name of its own."""
+    if trial.op and "<lambda>" not in trial.op:
+        return trial.op
+    return test.id.partition("[")[0]
+
+
+def _reason_lines(labelled: Sequence[tuple[str, TrialRecord]]) -> list[str]:
+    """Return a line for each label and kind of reason, the commonest first.
+
+    Reasons of one kind differ only in their figures.
+    """
+    kind2reasons: dict[tuple[str, str], list[str]] = {}
+    for label, trial in labelled:
+        reason = trial.reason or trial.what
+        kind2reasons.setdefault((label, re.sub(r"[\d,.]", "", reason)), []).append(reason)
+    lines = []
+    for (label, _), reasons in sorted(kind2reasons.items(), key=lambda each: -len(each[1])):
+        varies = ", as in" if len(set(reasons)) > 1 else ""
+        reason = clipped(one_line(reasons[0]), _MAX_REASON)
+        lines.append(visible(f"{len(reasons)} {label}{varies}: {reason}"))
+    return lines
 
 
 def _section(title: str, lines: list[str]) -> Iterator[str]:
@@ -106,8 +137,9 @@ def _section(title: str, lines: list[str]) -> Iterator[str]:
 
 
 def _truncated(lines: list[str]) -> list[str]:
-    more = len(lines) - _MAX_LINES
-    return [*lines[:_MAX_LINES], *[f"and {more} more, which --gpu-report lists"] * (more > 0)]
+    if len(lines) <= _MAX_LINES:
+        return lines
+    return [*lines[:_MAX_LINES], f"and {len(lines) - _MAX_LINES} more, which --gpu-report lists"]
 
 
 def _suggested_claim(peak: int) -> int:

@@ -15,6 +15,16 @@ def visible(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def visible_lines(text: str) -> str:
+    """As `visible`, for a place that shows line breaks and tabs."""
+    return re.sub(r"[^\n\t]+", lambda match: visible(match[0]), text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    """Join the lines of a reason, for a place that has room for only one."""
+    return " ".join(text.split())
+
+
 def clipped(text: str, width: int) -> str:
     """Shorten `text` to `width` by cutting its middle, since test ids often differ at the end."""
     if len(text) <= width:

@@ -12,7 +12,7 @@ from .schema import DamageError, parse_run
 from .writing import write_whole
 
 FORMAT = "pytest-gpulimits run"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 512 * 2**20  # Over a million tests.
 
 _HINT = "name a file that `pytest --gpu-report=FILE` wrote"

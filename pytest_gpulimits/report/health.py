@@ -1,11 +1,15 @@
 """Decide whether some runs are healthy, and whether they pass --fail-never-ran."""
 
+import time
+from collections import Counter
 from dataclasses import dataclass
 
 from .escaping import counted
-from .matrix import Matrix
+from .matrix import Group, Matrix
+from .record import RunRecord
 
 _STALE_HOURS = 20  # Last night's jobs start hours apart. One from the night before is older.
+OLD_HOURS = 48  # A nightly job that has left no record for this long has stopped.
 
 
 @dataclass(frozen=True)
@@ -13,9 +17,10 @@ class Health:
     """What is wrong with some runs.
 
     - `failed`, `never_ran`: numbers of tests. A test can be in both.
-    - `other_failures`: the failures, in all the runs, of tests that are no GPU tests.
+    - `other_failures`: the number of tests that failed and are no GPU tests.
     - `name2gap`: why each empty or incomplete record cannot show that all tests ran.
-    - `name2lag`: the age of each record that is much older than the newest.
+    - `name2lag`: the age of each record that is old, or much older than the newest.
+    - `name2failures`: each record's failures outside GPU tests, with the first one's id.
     """
 
     failed: int
@@ -23,6 +28,7 @@ class Health:
     other_failures: int
     name2gap: dict[str, str]
     name2lag: dict[str, str]
+    name2failures: dict[str, str]
 
     @property
     def everything_ran(self) -> bool:
@@ -43,21 +49,51 @@ class Health:
     @property
     def notes(self) -> list[tuple[str, str]]:
         """Each problem of a record, as the record's name and the rest of a sentence."""
-        return [*self.name2gap.items(), *self.name2lag.items()]
+        return [*self.name2gap.items(), *self.name2lag.items(), *self.name2failures.items()]
 
 
 def health_of(matrix: Matrix) -> Health:
-    newest = max((run.started for run in matrix.name2run.values()), default=0)
-    name2gap, name2lag = {}, {}
-    for name, run in matrix.name2run.items():
-        if not run.complete:
-            unreached = sum(miss.kind == "not reached" for miss in run.missed)
-            detail = f"{counted(unreached, 'test')} not reached" if unreached else "it ended early"
-            name2gap[name] = f"is incomplete: {detail}"
-        if not (run.tests or (run.missed and not run.complete)):
-            name2gap[name] = "is empty: it holds no GPU test"
-        if (hours := int(newest - run.started) // 3600) >= _STALE_HOURS:
-            lag = counted(hours, "hour") if hours < 48 else counted(hours // 24, "day")
-            name2lag[name] = f"is {lag} older than the newest record"
-    others = sum(run.other_failures for run in matrix.name2run.values())
-    return Health(len(matrix.failed), len(matrix.never_ran), others, name2gap, name2lag)
+    runs = matrix.name2run
+    now, newest = time.time(), max((run.started for run in runs.values()), default=0)
+    name2gap = {name: gap for name, run in runs.items() if (gap := _gap(run))}
+    name2lag = {name: lag for name, run in runs.items() if (lag := _lag(run, newest, now))}
+    # Version 2 only counts these failures, and its runs may all have failed the same tests.
+    named = len(matrix.group2rows[Group.OUTSIDE])
+    unnamed = [run.other_failures for run in runs.values() if not run.failed_outside]
+    others = max([named, *unnamed])
+    name2failures = {name: _failures(run) for name, run in runs.items() if run.other_failures}
+    failed, never_ran = len(matrix.failed), len(matrix.never_ran)
+    return Health(failed, never_ran, others, name2gap, name2lag, name2failures)
+
+
+def _failures(run: RunRecord) -> str:
+    words = f"has {counted(run.other_failures, 'failure')} outside GPU tests"
+    if not run.failed_outside:
+        return f"{words}, which only that run's log names"
+    return f"{words}{', such as' if run.other_failures > 1 else ':'} {run.failed_outside[0].id}"
+
+
+def _gap(run: RunRecord) -> str | None:
+    """Return why a record cannot show that all its tests ran, as the rest of a sentence."""
+    if run.superseded is not None:
+        return "has no result: its last run could not start, was killed or is still going"
+    kinds = Counter(miss.kind for miss in run.missed)
+    if not (run.tests or (run.missed and not run.complete)):
+        return "is empty: it holds no GPU test"
+    if run.complete:
+        return None
+    if lost := kinds["no result"]:
+        ending = "its run was killed or is still going"
+        return f"is incomplete: {ending}, with no result for {counted(lost, 'test')}"
+    if unreached := kinds["not reached"]:
+        return f"is incomplete: {counted(unreached, 'test')} not reached"
+    return "is incomplete: it ended early"
+
+
+def _lag(run: RunRecord, newest: float, now: float) -> str | None:
+    """Return how old a record is, if it is too old to speak for today's code."""
+    if (hours := int(now - run.started) // 3600) >= OLD_HOURS:
+        return f"is {counted(hours // 24, 'day')} old"
+    if (hours := int(newest - run.started) // 3600) >= _STALE_HOURS:
+        return f"is {counted(hours, 'hour')} older than the newest record"
+    return None

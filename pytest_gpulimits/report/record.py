@@ -8,7 +8,7 @@ SkipKind = Literal["too small", "busy", "rule", "no GPU", "other"]
 Verdict = Literal["passed", "failed", "refused", "not checked"]
 NeedSource = Literal["marker", "rule"]
 MissKind = Literal[
-    "not reached", "crashed in set-up", "skipped at collection", "error at collection"
+    "not reached", "no result", "crashed in set-up", "skipped at collection", "error at collection"
 ]
 
 
@@ -28,6 +28,7 @@ class MachineRecord:
     launch_limits: str | None = None
     dry_run: bool = False  # Launches were evaluated and not run, so no test ran on hardware.
     fenced: bool = False  # Every allocation was poisoned, and ended at an unmapped page.
+    uuid: str | None = None  # The card's, which shows that two runs shared it.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,25 @@ class TrialRecord:
     what: str
     verdict: Verdict
     reason: str | None = None
-    elements: int | None = None  # The largest element count that was tried.
+    elements: int | None = None  # The size of the largest array that the op was run on.
+    check: int = 0  # Which of the test's calls of gpu_check it belongs to.
+    op: str = ""  # The op's name. Version 2 lacks it.
+    evaluated: bool = False  # Its launches were evaluated and not made.
+    message: str | None = None  # For a failure: the reason, with the smallest input that fails.
+    reproducer: str | None = None  # For a failure: a script that shows it.
+
+
+@dataclass(frozen=True)
+class ReservationRecord:
+    """Memory that a test reserved while it ran, after a `wait` of that many seconds.
+
+    It was held from `start` to `stop`, which are equal if it was refused.
+    """
+
+    need: int
+    wait: float
+    start: float
+    stop: float
 
 
 @dataclass(frozen=True)
@@ -49,11 +68,11 @@ class TestRecord:
     machine: int  # An index into the run's machines.
     outcome: Outcome  # "not run" if the run was interrupted during this test.
     skip: SkipKind | None = None
-    reason: str | None = None  # The reason for a skip or an xfail, or a failure's first line.
+    reason: str | None = None  # The reason for a skip or an xfail, or a failure in one line.
     need: int | None = None  # The memory that its vram marker asks for.
     peak: int | None = None  # The most device memory that it had allocated at once.
     left: int | None = None  # The device memory that it left allocated.
-    wait: float = 0  # The seconds that it waited for memory, before `start`.
+    wait: float = 0  # The seconds that it waited for memory: before `start`, and to reserve more.
     fault: str | None = None
     start: float = 0  # Seconds since the epoch.
     stop: float = 0
@@ -61,16 +80,31 @@ class TestRecord:
     case: int = 0  # Tells apart the tests that pytest gave one id.
     need_from: NeedSource | None = None
     trials: tuple[TrialRecord, ...] = ()
+    message: str | None = None  # All that pytest prints of its failures.
+    whole: bool = False  # It asked for the whole card, with vram("all"). Its `need` is then None.
+    reservations: tuple[ReservationRecord, ...] = ()
+    uses_gpu_check: bool = False  # It asks for that fixture, though it may have made no trial.
 
 
 @dataclass(frozen=True)
 class MissedRecord:
-    """A selected GPU test that never started, or a module whose tests were not collected."""
+    """A selected GPU test that has no result, or a module whose tests were not collected."""
 
     id: str
     kind: MissKind
     reason: str | None = None
     case: int = 0
+    message: str | None = None
+    uses_gpu_check: bool = False
+
+
+@dataclass(frozen=True)
+class FailureRecord:
+    """A test that failed and is no GPU test."""
+
+    id: str
+    reason: str | None = None
+    message: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,3 +117,6 @@ class RunRecord:
     tests: list[TestRecord] = field(default_factory=list)
     missed: list[MissedRecord] = field(default_factory=list)
     other_failures: int = 0  # How many tests failed that are no GPU tests.
+    failed_outside: list[FailureRecord] = field(default_factory=list)  # Those tests.
+    # When a later run began that has not replaced this record. All else here is from before that.
+    superseded: float | None = None

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from .checks import checked_tests
+from .checks import Reach, checked_ops
 from .columns import Hardware
 from .escaping import clipped, counted, markdown, visible
 from .health import health_of
@@ -19,8 +19,18 @@ from .results import outcome_of
 MOST_MARKDOWN_BYTES = 1_000_000  # GitHub drops a step's summary that is over 1 MiB.
 _MARKDOWN_ROWS = 1000  # The most rows listed in each group.
 _TERMINAL_ROWS = 10
-_SCRIPTS = "common.js", "tests.js", "checks.js", "memory.js", "chart.js", "controls.js"
-_WIDTH = 300  # Longer ids and reasons are shortened, so that one cannot crowd out the rest.
+_SCRIPTS = (
+    "common.js",
+    "details.js",
+    "tests.js",
+    "checks.js",
+    "memory.js",
+    "chart.js",
+    "controls.js",
+)
+_REASONS = 3  # The most reasons listed for a check, outside the page.
+# Longer text is shortened, so that it cannot crowd out the rest. A failure's place and reason fit.
+_WIDTH = 700
 
 
 def render_html(matrix: Matrix) -> str:
@@ -59,8 +69,8 @@ def _inline(*names: str) -> Markup:
 
 def _values(matrix: Matrix) -> dict[str, Any]:
     """Return what every template shows."""
-    checked = checked_tests(matrix)
-    short = [test for test in checked if not test.past_limit]
+    checked = checked_ops(matrix)
+    short = [op for op in checked if not op.past_limit]
     return {"matrix": matrix, "health": health_of(matrix), "checked": checked, "short": short}
 
 
@@ -81,7 +91,9 @@ def _template(
     environment.filters.update(
         counted=counted, date=_date, hardware=Hardware.of, outcome=outcome_of
     )
-    return environment.get_template(name, globals={"Group": Group})
+    return environment.get_template(
+        name, globals={"Group": Group, "Reach": Reach, "reasons": _REASONS}
+    )
 
 
 def _visible_unless_markup(value: object) -> str:

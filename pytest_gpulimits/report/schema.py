@@ -7,11 +7,13 @@ from dataclasses import MISSING, fields
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from .record import (
+    FailureRecord,
     MachineRecord,
     MissedRecord,
     MissKind,
     NeedSource,
     Outcome,
+    ReservationRecord,
     RunRecord,
     SkipKind,
     TestRecord,
@@ -22,7 +24,15 @@ from .record import (
 _MAX_SECONDS = 10**11  # About the year 5000. Any earlier timestamp can be formatted as a date.
 _MAX_NUMBER = 2**128  # Far above any size, and within the range of a float.
 
-_Record = TypeVar("_Record", MachineRecord, TestRecord, TrialRecord, MissedRecord)
+_Record = TypeVar(
+    "_Record",
+    MachineRecord,
+    TestRecord,
+    TrialRecord,
+    ReservationRecord,
+    MissedRecord,
+    FailureRecord,
+)
 
 
 class DamageError(Exception):
@@ -40,7 +50,7 @@ def _one_of(*choices: str | None) -> _FieldType:
     return _FieldType(f"one of {', '.join(map(json.dumps, choices))}", choices.__contains__)
 
 
-_LIST = _FieldType("a list", lambda value: type(value) is list)
+_LIST = _FieldType("a list", lambda value: type(value) in (list, tuple))
 _FLAG = _FieldType("true or false", lambda value: type(value) is bool)
 _TEXT = _FieldType("a string", lambda value: type(value) is str)
 _OPTIONAL_TEXT = _FieldType("a string or null", lambda value: value is None or type(value) is str)
@@ -57,11 +67,15 @@ _RUN_KEY2KIND = {
     "started": _TIME,
     "complete": _FLAG,
     "other_failures": _COUNT,
-    **dict.fromkeys(("machines", "tests", "missed"), _LIST),
+    "superseded": _FieldType(
+        "a number of seconds or null", lambda value: value is None or _TIME.accepts(value)
+    ),
+    **dict.fromkeys(("machines", "tests", "missed", "failed_outside"), _LIST),
 }
 _MACHINE_KEY2KIND = {
     **dict.fromkeys(("host", "name"), _TEXT),
     **dict.fromkeys(("arch", "vendor", "driver", "runtime", "launch_limits"), _OPTIONAL_TEXT),
+    "uuid": _OPTIONAL_TEXT,
     **dict.fromkeys(("total_memory", "usable_memory"), _SIZE),
     **dict.fromkeys(("emulated", "dry_run", "fenced"), _FLAG),
 }
@@ -69,31 +83,43 @@ _TEST_KEY2KIND = {
     "id": _TEXT,
     "outcome": _one_of(*get_args(Outcome)),
     "skip": _one_of(*get_args(SkipKind), None),
-    **dict.fromkeys(("reason", "fault"), _OPTIONAL_TEXT),
+    **dict.fromkeys(("reason", "fault", "message"), _OPTIONAL_TEXT),
     **dict.fromkeys(("need", "peak", "left"), _SIZE),
     **dict.fromkeys(("wait", "start", "stop"), _TIME),
     "ran": _FieldType("true, false or null", lambda value: value is None or type(value) is bool),
     "case": _COUNT,
     "need_from": _one_of(*get_args(NeedSource), None),
-    "trials": _FieldType("a list", lambda value: type(value) in (list, tuple)),
+    **dict.fromkeys(("whole", "uses_gpu_check"), _FLAG),
+    **dict.fromkeys(("trials", "reservations"), _LIST),
 }
 _TRIAL_KEY2KIND = {
-    **dict.fromkeys(("probe", "what"), _TEXT),
+    **dict.fromkeys(("probe", "what", "op"), _TEXT),
     "verdict": _one_of(*get_args(Verdict)),
-    "reason": _OPTIONAL_TEXT,
+    **dict.fromkeys(("reason", "message", "reproducer"), _OPTIONAL_TEXT),
     "elements": _SIZE._replace(expected="a whole number or null"),
+    "check": _COUNT,
+    "evaluated": _FLAG,
 }
+_RESERVATION_KEY2KIND = {"need": _COUNT, **dict.fromkeys(("wait", "start", "stop"), _TIME)}
 _MISSED_KEY2KIND = {
     "id": _TEXT,
     "kind": _one_of(*get_args(MissKind)),
-    "reason": _OPTIONAL_TEXT,
+    **dict.fromkeys(("reason", "message"), _OPTIONAL_TEXT),
     "case": _COUNT,
+    "uses_gpu_check": _FLAG,
+}
+_FAILURE_KEY2KIND = {"id": _TEXT, **dict.fromkeys(("reason", "message"), _OPTIONAL_TEXT)}
+# The lists within a test, with the class and the fields of their entries.
+_KEY2NESTED: dict[str, tuple[Any, dict[str, _FieldType]]] = {
+    "trials": (TrialRecord, _TRIAL_KEY2KIND),
+    "reservations": (ReservationRecord, _RESERVATION_KEY2KIND),
 }
 
 
 def parse_run(document: dict[str, Any]) -> RunRecord:
-    """Return the record in a JSON object. The fields that version 1 lacks get their defaults."""
-    document = {"missed": [], "other_failures": 0, **document}
+    """Return the record in a JSON object. Fields that an earlier version lacks get defaults."""
+    defaults = {"missed": [], "other_failures": 0, "failed_outside": [], "superseded": None}
+    document = {**defaults, **document}
     for key, kind in _RUN_KEY2KIND.items():
         if key not in document:
             raise DamageError(f'it has no "{key}"')
@@ -108,8 +134,15 @@ def parse_run(document: dict[str, Any]) -> RunRecord:
         TestRecord, document["tests"], "tests", {**_TEST_KEY2KIND, "machine": index}
     )
     missed = _parse_list(MissedRecord, document["missed"], "missed", _MISSED_KEY2KIND)
-    started, complete = document["started"], document["complete"]
-    return RunRecord(started, complete, machines, tests, missed, document["other_failures"])
+    outside = _parse_list(
+        FailureRecord, document["failed_outside"], "failed_outside", _FAILURE_KEY2KIND
+    )
+    return RunRecord(
+        *(document["started"], document["complete"], machines, tests, missed),
+        other_failures=document["other_failures"],
+        failed_outside=outside,
+        superseded=document["superseded"],
+    )
 
 
 def _parse_list(
@@ -133,9 +166,10 @@ def _parse_list(
             raise DamageError(
                 f"{where}[{number}].{key} is {reprlib.repr(value)}, not {kind.expected}"
             )
-        if key == "trials":
+        if key in _KEY2NESTED:
+            nested_cls, nested_key2kind = _KEY2NESTED[key]
             values = [
-                tuple(_parse_list(TrialRecord, each, f"{where}[{n}].trials", _TRIAL_KEY2KIND))
+                tuple(_parse_list(nested_cls, each, f"{where}[{n}].{key}", nested_key2kind))
                 if each
                 else ()
                 for n, each in enumerate(values)

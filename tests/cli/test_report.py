@@ -12,7 +12,7 @@ from pytest_gpulimits.report.files import read_record, write_record
 from pytest_gpulimits.report.record import RunRecord
 
 from ..report.fleet import H100, SMALL, result, run
-from ..report.test_files import SAMPLE
+from ..report.test_files import RELEASED, SAMPLE
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_the_sample_and_an_empty_run_are_reported(capsys):
     ("arguments", "cause"),
     [
         ("small.json cut.json --html=old.html", "cut.json is truncated"),
-        ("small.json newer.json --html=old.html", "newer.json is a record of version 3"),
+        ("small.json newer.json --html=old.html", "newer.json is a record of version 4"),
         ("small.json old.html --markdown=new.md", "old.html is not a run's record"),
         ("small.json lost.json --html=old.html", "cannot read lost.json"),
         ("small.json --html=old.html --markdown=small.json", "small.json, which is an input"),
@@ -63,7 +63,7 @@ def test_the_sample_and_an_empty_run_are_reported(capsys):
 )
 def test_bad_input_is_one_line_and_changes_no_file(tmp_path, capsys, arguments, cause):
     Path("cut.json").write_text(SAMPLE.read_text()[:500])
-    Path("newer.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 3'))
+    Path("newer.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 4'))
     Path("old.html").write_text("last night's")
     Path("link").symlink_to("small.json")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -99,7 +99,7 @@ def test_an_empty_or_incomplete_record_fails_the_gate_beside_a_good_one(capsys, 
     assert said in capsys.readouterr().out
 
 
-def test_version_1_merges_with_version_2(capsys):
+def test_version_1_merges_with_a_new_record(capsys):
     machine = read_record(SAMPLE).machines[0]
     write_record(Path("new.json"), run(machine, result("test_a.py::test_huge", ran=True)))
     assert main(["report", str(SAMPLE), "new.json", "--html=r.html"]) == 0
@@ -107,6 +107,17 @@ def test_version_1_merges_with_version_2(capsys):
     assert "9 tests in 2 runs, on 3 kinds of hardware" in out
     never = re.findall(r"::(\w+)", out.partition("Never ran on real hardware: 5")[2])
     assert never == ["test_crowded", "test_later", "test_ruled", "test_slow", "test_fixture"]
+
+
+def test_the_records_of_earlier_releases_merge_with_a_new_one(capsys):
+    write_record(Path("new.json"), run(H100, result("test_ops.py::test_huge", ran=True)))
+    assert (
+        main(["report", *map(str, RELEASED), "new.json", "--html=r.html", "--markdown=r.md"]) == 0
+    )
+    out = capsys.readouterr().out
+    assert "1 test failed, 4 tests never ran on real hardware, 1 failure outside GPU" in out
+    assert "5 tests in 3 runs, on 2 kinds of hardware" in out
+    assert "no size was tried" in out  # Its strides went past 2^31, which is not a size.
 
 
 def test_a_bug_in_the_command_is_not_taken_for_the_gate(capsys, monkeypatch):

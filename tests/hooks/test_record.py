@@ -1,5 +1,7 @@
 """What a run puts in its record, and what the gate then makes of it."""
 
+import re
+
 import pytest
 
 # An in-process run unloads what it imported, so load this once for all runs.
@@ -130,6 +132,7 @@ def test_selected_tests_that_were_never_reached_are_recorded(record, ending, opt
         ("test_marker", "not reached"),
     ]
     assert not made.complete
+    assert [machine.name for machine in made.machines] == ["H100"]
 
 
 @pytest.mark.slow
@@ -181,7 +184,65 @@ def test_making_a_claim_is_not_waiting(record):
 def test_a_message_that_starts_with_a_newline_gives_a_reason(record):
     source = "import numpy\ndef test_it(): numpy.testing.assert_allclose(1, 2)"
     (test,) = record(source, "--gpu-all-tests").tests
-    assert test.reason == "AssertionError: Not equal to tolerance rtol=1e-07, atol=0"
+    assert test.reason.startswith("AssertionError: Not equal to tolerance rtol=1e-07, atol=0; Mis")
+
+
+def test_a_failure_keeps_its_point_and_its_whole_message(record, pytester):
+    pytester.makepyfile(test_a="raise ImportError('no libcuda:\\ninstall the driver')")
+    source = """
+        @pytest.fixture
+        def ends_badly(): yield; raise KeyError("in teardown")
+        def test_twice(gpu_device, ends_badly): raise ValueError("title\\npoint\\n3\\nlast line")
+        def test_fixture(gpu_device, absent): pass
+        def test_plain(): assert [1] == [2]
+    """
+    made = record(source, "--continue-on-collection-errors", "--color=yes", "-vv")
+    twice, fixture = made.tests
+    assert twice.reason == "ValueError: title; point; 3"
+    assert re.search(r"E +last line\n.*E +KeyError: 'in teardown'", twice.message, re.S)
+    assert fixture.reason == "fixture 'absent' not found"
+    assert made.missed[0].reason == "ImportError: no libcuda: install the driver"
+    assert "test_a.py:1" in made.missed[0].message
+    (plain,) = made.failed_outside
+    assert name(plain) == "test_plain"
+    assert "At index 0 diff" in plain.message
+    assert "\x1b" not in plain.reason + plain.message
+
+
+def test_a_claim_of_the_whole_card_and_one_in_mid_test_are_recorded(record):
+    source = """
+        from pytest_gpulimits.launch.current import reserving
+
+        @mark.vram("all")
+        def test_whole():
+            with reserving(2**20): pass
+        def test_more(gpu_device):
+            with reserving(2**20): pass
+            with reserving(2**50): pass
+    """
+    whole, more = record(source).tests
+    assert (whole.whole, whole.reservations, more.whole) == (True, (), False)
+    (reservation,) = more.reservations
+    assert (reservation.need, reservation.wait) == (2**20, 0)
+    assert more.start <= reservation.start <= reservation.stop <= more.stop
+
+
+def test_the_file_holds_the_results_so_far_while_the_run_goes_on(record, pytester, monkeypatch):
+    monkeypatch.setattr("pytest_gpulimits.hooks.reporting.saving._PAUSE_PER_SAVE", 0)
+    source = """
+        import shutil
+        pytestmark = mark.vram("1 MiB")
+        def test_a(): shutil.copy("run.json", "a.json"); assert False
+        def test_b(gpu_check): shutil.copy("run.json", "b.json")
+    """
+    assert record(source).complete
+    first, second = (read_record(pytester.path / f"{letter}.json") for letter in "ab")
+    assert (first.tests, len(first.missed), first.machines[0].name) == ([], 2, "H100")
+    assert [(name(test), test.outcome) for test in second.tests] == [("test_a", "failed")]
+    assert [(name(m), m.kind, m.uses_gpu_check) for m in second.missed] == [
+        ("test_b", "no result", True)
+    ]
+    assert not second.complete
 
 
 def test_after_running_out_of_memory_the_claim_is_not_given_as_enough(record):
@@ -208,7 +269,9 @@ def test_trials_reach_the_record_and_the_summary(record):
         def test_it(request, tries=[]):
             request.config.pluginmanager.get_plugin("gpulimits-lifecycle")._test.trials += [
                 TrialRecord("axes", "axis 0", "passed", None, 2**32),
-                TrialRecord("empty", "no rows", "refused", "ValueError"),
+                TrialRecord("empty", "no rows", "refused", "ValueError: no\\nrows", op="scan"),
+                TrialRecord("empty", "no columns", "refused", "ValueError: no\\nrows", op="scan"),
+                TrialRecord("empty", "no rows", "refused", "ValueError: no\\nrows", None, 1),
                 TrialRecord("axes", "axis 1", "not checked", "needs 9 GiB"),
             ]
             tries.append(1)
@@ -218,7 +281,9 @@ def test_trials_reach_the_record_and_the_summary(record):
     assert test.trials[0] == TrialRecord("axes", "axis 0", "passed", None, 2**32)
     record.result.stdout.fnmatch_lines(
         [
-            "  gpu_check's trials: 1 passed, 1 refused, 1 not checked",
+            "  gpu_check's trials: 1 passed, 3 refused, 1 not checked",
+            "    2 refused by scan: ValueError: no rows",
+            "    1 refused by test_it.py::test_it: ValueError: no rows",
             "    1 not checked: needs 9 GiB",
         ]
     )
@@ -254,6 +319,8 @@ def test_an_earlier_record_does_not_pass_for_a_run_that_could_not_start(
     earlier = record(source)
     pytester.makeconftest(conftest)
     assert (record(source, option).tests, gate()) == (earlier.tests, status)
+    shown = merge({"run": read_record(pytester.path / "run.json")}).rows
+    assert len(shown) == (0 if status else 1)
 
 
 def test_under_the_fence_every_test_that_is_not_reached_is_named(record):

@@ -1,5 +1,6 @@
 """Machines and runs to merge."""
 
+import time
 from dataclasses import replace
 
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from pytest_gpulimits.report import record
 from pytest_gpulimits.report.matrix import merge
 
 GIB = 2**30
+NOW = time.time()
 H100 = record.MachineRecord("ci-1", "H100", "sm_90", "nvidia", False, 80 * GIB, 78 * GIB)
 SMALL = replace(H100, total_memory=16 * GIB, usable_memory=16 * GIB)
 EMULATED = record.MachineRecord("ci-2", "MI300X", "gfx942", "amd", True, 8 * GIB, 8 * GIB)
@@ -29,12 +31,12 @@ def result(name, outcome="passed", **facts):
 
 
 def run(machine, *tests, complete=True):
-    return record.RunRecord(1.79e9, complete, [machine], list(tests))
+    return record.RunRecord(NOW, complete, [machine], list(tests))
 
 
 def merged(*runs):
     return merge({f"{number}.json": each for number, each in enumerate(runs)})
 
 
-def trial(verdict, elements=None, reason=None, what="axis 0 of x"):
-    return record.TrialRecord("axes", what, verdict, reason, elements)
+def trial(verdict, elements=None, reason=None, what="axis 0 of x", probe="axes", **facts):
+    return record.TrialRecord(probe, what, verdict, reason, elements, **facts)

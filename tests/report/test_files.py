@@ -13,26 +13,34 @@ from hypothesis import strategies as st
 from pytest_gpulimits.exceptions import InputError
 from pytest_gpulimits.report import files, record
 from pytest_gpulimits.report.files import is_record, read_record, write_record
+from pytest_gpulimits.report.trimming import MAX_TEXT, MAX_TOTAL, trimmed
 
-from .fleet import GIB, H100, result, run, texts
+from .fleet import GIB, H100, result, run, texts, trial
 
 # Never edit these samples: users keep files like them.
 SAMPLE = Path(__file__).parent / "samples" / "run-v1.json"
 SAMPLE_2 = SAMPLE.with_name("run-v2.json")
+# What those releases wrote for one test file, on the emulator.
+RELEASED = [SAMPLE.with_name(f"{commit}.json") for commit in ("9a3da89", "0ce463a")]
 
 notes, sizes, times = st.none() | texts, st.none() | st.integers(0, 2**70), st.floats(0, 4e9)
 machines = st.builds(
     record.MachineRecord, texts, texts, notes, notes, st.booleans(), sizes, sizes, *[notes] * 3
 )
 verdicts = st.sampled_from(get_args(record.Verdict))
-trials = st.builds(record.TrialRecord, texts, texts, verdicts, notes, sizes)
+trials = st.builds(
+    record.TrialRecord,
+    *(texts, texts, verdicts, notes, sizes, st.integers(0, 3), texts, st.booleans(), notes, notes),
+)
+reservations = st.builds(record.ReservationRecord, st.integers(0, 2**70), times, times, times)
 results = st.builds(
     record.TestRecord,
     *(texts, st.integers(0, 1), st.sampled_from(get_args(record.Outcome))),
     st.sampled_from([None, *get_args(record.SkipKind)]),
     *(notes, sizes, sizes, sizes, times, notes, times, times),
     *(st.none() | st.booleans(), st.integers(0, 3), st.sampled_from([None, "marker", "rule"])),
-    st.lists(trials, max_size=2).map(tuple),
+    *(st.lists(trials, max_size=2).map(tuple), notes, st.booleans()),
+    *(st.lists(reservations, max_size=2).map(tuple), st.booleans()),
 )
 misses = st.builds(record.MissedRecord, texts, st.sampled_from(get_args(record.MissKind)), notes)
 runs = st.builds(
@@ -40,6 +48,8 @@ runs = st.builds(
     *(times, st.booleans(), st.lists(machines, min_size=2, max_size=2)),
     st.lists(results, max_size=3),
     st.lists(misses, max_size=2),
+    failed_outside=st.lists(st.builds(record.FailureRecord, texts, notes, notes), max_size=2),
+    superseded=st.none() | times,
 )
 
 
@@ -72,17 +82,39 @@ def test_the_sample_of_version_1_opens():
     assert len(sample.tests) == 11
 
 
-def test_the_file_is_laid_out_as_the_sample_of_version_2_is(tmp_path):
-    write_record(tmp_path / "run.json", read_record(SAMPLE_2))
-    assert json.loads((tmp_path / "run.json").read_text()) == json.loads(SAMPLE_2.read_text())
+def holds(new, old):
+    """Return whether the JSON value `new` has all that `old` has, and perhaps more keys."""
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
-def test_version_1_loses_nothing_when_it_is_written_again(tmp_path):
-    write_record(tmp_path / "run.json", read_record(SAMPLE))
-    old, new = (json.loads(path.read_text()) for path in (SAMPLE, tmp_path / "run.json"))
-    assert new["version"] == 2
-    for key in ("machines", "tests"):
-        assert all(a.items() <= b.items() for a, b in zip(old[key], new[key], strict=True))
+@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE_2, *RELEASED], ids=lambda path: path.stem)
+def test_an_earlier_version_loses_nothing_when_it_is_written_again(tmp_path, sample):
+    write_record(tmp_path / "run.json", read_record(sample))
+    old, new = (json.loads(path.read_text()) for path in (sample, tmp_path / "run.json"))
+    assert holds(new, old | {"version": 3})
+
+
+def test_a_message_is_kept_whole_up_to_the_limit_and_then_loses_its_middle():
+    fits, long = "x" * MAX_TEXT, f"start{'x' * MAX_TEXT}end"
+    failed = trial("failed", message=long, reproducer=fits)
+    (test,) = trimmed(run(H100, result("t", "failed", message=fits, trials=(failed,)))).tests
+    assert (test.message, test.trials[0].reproducer) == (fits, fits)
+    kept = test.trials[0].message
+    assert (kept[:5], kept[-3:]) == ("start", "end")
+    assert len(kept) <= MAX_TEXT
+    assert "the middle is left out" in kept
+
+
+def test_many_failures_keep_their_reasons_when_there_is_no_room_for_their_messages():
+    failure = result("t", "failed", reason="why", message="x" * MAX_TEXT)
+    room = MAX_TOTAL // MAX_TEXT
+    *early, late = trimmed(run(H100, *[failure] * (room + 1))).tests
+    assert early == [failure] * room
+    assert (late.reason, late.message[:10]) == ("why", "[left out:")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -111,7 +143,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
         pytest.param(b'{"version": ' + b"9" * 5000 + b"}", "thousands of digits", id="long"),
         (b"[]", "is not a run's record"),
         (b'{"version": 1, "tests": []}', "is not a run's record"),
-        (b'{"format": "pytest-gpulimits run", "version": 3}', "up to 2; run `pip install --upg"),
+        (b'{"format": "pytest-gpulimits run", "version": 4}', "up to 3; run `pip install --upg"),
         (b'{"format": "pytest-gpulimits run", "version": 1}', 'it has no "started"'),
     ],
 )
@@ -139,6 +171,8 @@ def test_a_missing_file_is_refused(tmp_path):
         ('"left": 512', '"left": true', "tests[0].left is True"),
         pytest.param('"left": 512', '"left": ' + "9" * 400, "tests[0].left is 999", id="huge"),
         ('"left": 512', '"trials": [{"probe": "axes"}]', 'tests[0].trials[0] has no "what"'),
+        ('"left": 512', '"reservations": [{"need": 1}]', 'tests[0].reservations[0] has no "wait"'),
+        ('"complete": false', '"complete": false, "superseded": "x"', "superseded is 'x'"),
         ('"wait": 1.5', '"wait": NaN', "tests[0].wait is nan, not a number of seconds"),
         ('"started": 1790000000.0', '"started": 1e300', "started is 1e+300"),
     ],

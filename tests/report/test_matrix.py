@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_gpulimits.report.checks import checked_tests
+from pytest_gpulimits.report.checks import checked_ops
 from pytest_gpulimits.report.health import health_of
 from pytest_gpulimits.report.matrix import Group
-from pytest_gpulimits.report.record import MissedRecord, RunRecord
-from pytest_gpulimits.report.timeline import claim_of, timelines, wait_of
+from pytest_gpulimits.report.record import FailureRecord, MissedRecord, ReservationRecord, RunRecord
+from pytest_gpulimits.report.timeline import timelines, wait_of
 
-from .fleet import EMULATED, GIB, H100, NO_GPU, SMALL, merged, result, run, trial
+from .fleet import EMULATED, GIB, H100, NO_GPU, NOW, SMALL, merged, result, run, trial
 
 HARDWARE = H100, SMALL, EMULATED, NO_GPU
 ON_EMULATOR = "MI300X (emulated, gfx942, 8 GiB) at ci-2"
@@ -53,7 +53,7 @@ def test_the_worst_outcome_that_ran_wins_in_either_order(pair):
     [
         ("skipped skipped skipped skipped", Group.NEVER, "skipped"),
         ("notrun skipped passed -", Group.NEVER, "not run: [NOTRUN] hangs"),
-        ("cut - - -", Group.NEVER, "not run"),
+        ("cut - - -", Group.NEVER, "not run on H100 (sm_90, 80 GiB)"),
         ("- - passed skipped", Group.NEVER, "ran only emulated"),
         ("- - skipped passed", Group.NEVER, "ran only with no GPU"),
         ("skipped - failed -", Group.EVERYWHERE, f"failed on {ON_EMULATOR}"),
@@ -97,11 +97,32 @@ def test_workers_on_one_device_share_a_timeline_of_claims_and_waits():
         result("elsewhere", need=9, start=1, stop=2, machine=2),
     ]
     assert [
-        (line.host, line.usable_memory, {test.id: claim_of(test) for test in line.tests})
-        for line in timelines(RunRecord(0, True, machines, tests))
-    ] == [
-        ("ci-1", 78 * GIB, {"held": 5, "beside": 6, "gave up": 0}),
-        ("other", 78 * GIB, {"elsewhere": 9}),
+        {span.test.id: span.need for span in line.spans if span.holds_memory or span.wait}
+        for line in timelines({"run": RunRecord(0, True, machines, tests)})
+    ] == [{"held": 5, "beside": 6, "gave up": 7}, {"elsewhere": 9}]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "start", "charts"),
+    [
+        (H100, SMALL, 15, 1),
+        (H100, H100, 500, 2),
+        (replace(H100, uuid="GPU-a"), replace(H100, uuid="GPU-a", host="container"), 15, 1),
+        (replace(H100, uuid="GPU-a"), replace(H100, uuid="GPU-b"), 15, 2),
+        (replace(H100, uuid="PCI-1"), replace(H100, uuid="PCI-1", host="other"), 15, 2),
+    ],
+)
+def test_runs_share_a_timeline_if_they_used_one_card_at_once(first, second, start, charts):
+    early, late = (result("t", need=1, start=time, stop=time + 10) for time in (10, start))
+    assert len(timelines({"a": run(first, early), "b": run(second, late)})) == charts
+
+
+def test_a_wait_in_the_middle_of_a_test_is_not_put_before_its_start():
+    test = result("t", wait=3, start=10, stop=20, reservations=(ReservationRecord(7, 3, 15, 18),))
+    (line,) = timelines({"run": run(H100, test)})
+    assert [(s.need, s.asked, s.start, s.stop) for s in line.spans] == [
+        (0, 10, 10, 20),
+        (7, 12, 15, 18),
     ]
 
 
@@ -150,26 +171,95 @@ def test_a_skipped_module_never_ran_unless_another_run_has_its_tests(module, els
 def test_a_record_from_an_earlier_night_is_not_healthy():
     fresh = run(H100, result("t"))
     assert not health_of(merged(fresh, replace(fresh, started=fresh.started - 5 * 3600))).problems
-    health = health_of(merged(fresh, replace(fresh, started=fresh.started - 3 * 86400)))
+    health = health_of(merged(fresh, replace(fresh, started=fresh.started - 24.5 * 3600)))
     assert health.problems == ["1 old record"]
-    assert health.notes == [("1.json", "is 3 days older than the newest record")]
+    assert health.notes == [("1.json", "is 24 hours older than the newest record")]
+
+
+def test_a_lone_record_of_long_ago_is_not_healthy_but_passes_the_gate():
+    health = health_of(merged(replace(run(H100, result("t")), started=NOW - 9.5 * 86400)))
+    assert (health.notes, health.everything_ran) == ([("0.json", "is 9 days old")], True)
+    assert health.problems == ["1 old record"]
+
+
+def test_a_failure_outside_the_gpu_tests_is_named_and_counted_once():
+    counting = replace(run(H100, result("t")), other_failures=1)
+    naming = replace(counting, failed_outside=[FailureRecord("test_plain", "assert 0")])
+    for runs in ([naming] * 3, [counting] * 3, [counting, naming]):
+        assert health_of(merged(*runs)).problems == ["1 failure outside GPU tests"]
+    matrix = merged(naming, naming)
+    (row,) = matrix.group2rows[Group.OUTSIDE]
+    assert matrix.why(row) == "failed on H100 (sm_90, 80 GiB) at ci-1 and 1 more: assert 0"
+    assert health_of(matrix).notes[0] == ("0.json", "has 1 failure outside GPU tests: test_plain")
+    assert health_of(matrix).everything_ran
+
+
+@pytest.mark.parametrize("machine", [SMALL, EMULATED, NO_GPU])
+def test_a_stopped_run_hides_no_reason_and_is_tied_to_its_card(machine):
+    stopped = replace(run(H100, complete=False), missed=[MissedRecord("t", "not reached")])
+    matrix = merged(stopped, run(machine, result("t", "skipped", reason="needs\n4 TiB")))
+    (row,) = matrix.never_ran
+    assert matrix.why(row).startswith(
+        "skipped: needs 4 TiB; not run on H100 (sm_90, 80 GiB): not reached"
+    )
+    assert [test.outcome for test in matrix.cells(row)] == ["not run", "skipped"]
+
+
+def test_a_record_that_names_tests_and_no_machine_keeps_them():
+    matrix = merged(RunRecord(NOW, False, missed=[MissedRecord("t", "not reached")]))
+    assert [row.id for row in matrix.never_ran] == ["t"]
+    assert [(str(kind), kind.real) for kind in matrix.columns] == [("unknown hardware", False)]
+
+
+def reaches(*runs):
+    return {op.name: op.reach.value for op in checked_ops(merged(*runs))}
+
+
+FAR = trial("passed", 2**31 + 1)
 
 
 @pytest.mark.parametrize(
-    ("machine", "verdict", "elements", "past"),
+    ("machine", "trials", "reach"),
     [
-        (H100, "passed", 2**31 + 1, True),
-        (H100, "failed", 2**32, True),
-        (H100, "passed", 2**31, False),
-        (H100, "refused", 2**32, False),
-        (H100, "not checked", 2**32, False),
-        (EMULATED, "passed", 2**32, False),
-        (replace(H100, dry_run=True), "passed", 2**32, False),
+        (H100, [FAR], "yes"),
+        (H100, [replace(FAR, probe="rows")], "yes"),
+        (H100, [trial("passed", 2**31)], "no"),
+        (H100, [trial("passed", 196_614), replace(FAR, probe="strides")], "no"),
+        (H100, [trial("refused", 2**32)], "no"),
+        (H100, [trial("not checked", 2**32)], "no"),
+        (H100, [trial("failed", 2**32)], "failed"),
+        (H100, [FAR, trial("failed", 2**32, what="past 2^32")], "failed"),
+        (H100, [replace(FAR, evaluated=True)], "evaluated"),
+        (replace(H100, dry_run=True), [FAR], "evaluated"),
+        (EMULATED, [FAR], "emulated"),
     ],
 )
-def test_an_op_is_past_the_limit_only_if_it_ran_there(machine, verdict, elements, past):
+def test_an_op_is_past_the_limit_only_if_it_passed_there(machine, trials, reach):
     small = run(SMALL, result("t", trials=(trial("not checked"),)))
-    matrix = merged(small, run(machine, result("t", trials=(trial(verdict, elements),))))
-    (test,) = checked_tests(matrix)
-    assert test.past_limit == past
-    assert [each.verdict for each in test.trials] == [verdict if machine is H100 else "not checked"]
+    assert reaches(small, run(machine, result("t", trials=tuple(trials)))) == {"": reach}
+
+
+def test_each_op_of_a_test_is_judged_alone_even_beside_a_record_that_names_none():
+    new = trial("passed", 8, op="near"), replace(FAR, check=1, op="far")
+    old = tuple(replace(each, check=0, op="") for each in new)
+    runs = [run(H100, result("t", trials=trials)) for trials in (new, old)]
+    assert reaches(runs[0]) == reaches(*runs) == {"near (check 1)": "no", "far (check 2)": "yes"}
+
+
+def test_a_failure_on_the_emulator_alone_counts_against_a_check():
+    emulated = trial("failed", 2**31 + 1, "wraps"), trial("not checked", what="another")
+    real = run(H100, result("t", trials=(FAR,)))
+    (op,) = checked_ops(merged(real, run(EMULATED, result("t", "failed", trials=emulated))))
+    assert (op.reach.value, op.reasons) == ("failed", ["axes failed: axis 0 of x: wraps"])
+    assert op.verdict2count == {"passed": 0, "failed": 1, "refused": 0, "not checked": 0}
+
+
+def test_a_check_that_was_skipped_everywhere_is_listed_and_has_not_run():
+    before = result("before", "skipped", reason="no GPU", ran=False, uses_gpu_check=True)
+    after = result("after", "skipped", ran=False, trials=(trial("not checked", reason="no room"),))
+    matrix = merged(run(H100, before, after))
+    assert [(op.row.id, op.reach.value, op.summary, op.reasons) for op in checked_ops(matrix)] == [
+        ("before", "not run", "skipped: no GPU", []),
+        ("after", "no", "no size has passed", ["axes not checked: no room"]),
+    ]
+    assert health_of(matrix).never_ran == 2

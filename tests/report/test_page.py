@@ -1,6 +1,5 @@
 """The page in headless Chromium, driven by keyboard and mouse."""
 
-import shutil
 import time
 from dataclasses import replace
 from urllib.parse import urlencode
@@ -8,13 +7,9 @@ from urllib.parse import urlencode
 import pytest
 
 from pytest_gpulimits.report.record import MissedRecord
-from pytest_gpulimits.report.render import render_html
 
+from .browsing import names, paste
 from .fleet import EMULATED, GIB, H100, HOSTILE, HOSTILE_SHOWN, SMALL, merged, result, run, trial
-
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 
 LONG = "tests/test_long.py::test_" + "x" * 150
 
@@ -28,7 +23,7 @@ def nightly():
         for n, start in enumerate(range(100, 10_100, 40))
     ]
     broken = result("broken", "failed", reason="at 2^32")
-    hostile = result(HOSTILE, "skipped", skip="rule", reason=f"because {HOSTILE}")
+    hostile = result(HOSTILE, "skipped", skip="rule", reason=f"because {HOSTILE}", message=HOSTILE)
     gaps = trial("refused", reason="ValueError: too long"), trial("not checked", reason="no room")
     checked = result("far", trials=(trial("passed", 2**32),)), result("near", trials=gaps)
     runs = [
@@ -40,32 +35,12 @@ def nightly():
     return [replace(each, started=time.time() - 9.5 * 3600) for each in runs]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=flags)
-
-
 @pytest.fixture
-def visit(browser, tmp_path):
-    page, errors = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: errors.append(error))
+def visit(open_page):
+    def visit(runs=None, **options):
+        return open_page(merged(*(runs or nightly())), **options)
 
-    def visit(runs=None, width=1200, **fragment):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
-        path.write_text(render_html(merged(*(runs or nightly()))), "utf-8")
-        page.set_viewport_size({"width": width, "height": 700})
-        page.goto(f"{path.as_uri()}#{urlencode(fragment)}")
-        return page
-
-    yield visit
-    page.close()
-    assert not errors
-
-
-def names(page):
-    return page.locator("section:not([hidden]) .test code").all_text_contents()
+    return visit
 
 
 def focused(page):
@@ -104,7 +79,7 @@ def test_the_keyboard_goes_through_and_past_the_rows(visit, width):
         press(page, "Tab")
     press(page, *["Tab"] * 5, "Shift+Tab", "Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter")
     assert names(page) == ["broken", "emulated_only", "wraps"]
-    press(page, *["Tab"] * 10)
+    press(page, *["Tab"] * 11)
     assert focused(page) == "broken"
     press(page, "Enter")
     assert page.get_by_role("button", name="broken", expanded=True).count() == 1
@@ -129,6 +104,8 @@ def test_a_focused_row_leaves_other_keys_alone_and_stays_in_sight(visit):
     press(page, "Shift+Tab")
     header = page.locator("#matrix thead").bounding_box()
     assert header["y"] == 0
+    covered = "(y) => !document.elementFromPoint(60, y).closest('thead')"
+    assert not any(page.evaluate(covered, y) for y in range(2, int(header["height"]), 8))
     assert page.locator(":focus").bounding_box()["y"] >= header["height"]
     before = page.evaluate("scrollY")
     press(page, "PageDown")
@@ -154,7 +131,35 @@ def test_a_link_names_hardware_by_what_it_is(visit):
     assert names(visit(others, on=small)) == ["broken", "wraps"]
     page = visit([large, others[1]], on=small)
     assert names(page) == []
-    assert page.inner_text("#absent") == f"No record in this report is from {small}."
+    assert f"on {small}, which no record in this report is from" in page.inner_text(".notice")
+    assert names(visit(others, on="MI300X (emulated, gfx942, 8 GiB)", outcome="not run")) == [
+        "unreached"
+    ]
+
+
+def test_a_link_to_an_empty_group_says_so_and_can_be_undone(visit):
+    page = visit([run(H100, result("fine"))], group="one")
+    assert page.inner_text(".notice span") == "Nothing matches: Failed on one kind only"
+    page.click(".notice button")
+    assert names(page) == ["fine"]
+
+
+@pytest.mark.parametrize(("kinds", "width"), [(10, 1366), (20, 1366), (10, 400)])
+def test_many_kinds_of_hardware_keep_their_counts(visit, kinds, width):
+    cards = [replace(H100, name=f"NVIDIA H100 80GB HBM{n}") for n in range(kinds)]
+    page = visit([run(card, result(LONG, "failed")) for card in cards], width=width)
+    assert page.locator("thead small.bad:visible").all_text_contents() == ["1 failed"] * kinds
+    tops = {cell.bounding_box()["y"] for cell in page.locator(".test td").all()}
+    assert len(tops) == (1 if width == 1366 else kinds)
+    if kinds == 10:
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_healthy_page_goes_out_of_date(visit):
+    page = visit([run(H100, result("fine"))])
+    page.clock.set_fixed_time(time.time() + 9.5 * 86400)
+    page.reload()
+    assert page.inner_text("#verdict.warn").endswith("the newest started 9 days ago.")
 
 
 def test_back_undoes_each_change(visit):
@@ -172,20 +177,67 @@ def test_back_undoes_each_change(visit):
 def test_text_stays_text(visit):
     page = visit(q="because <script>")
     page.click(".test")
-    assert page.text_content("dd") == f"skipped: because {HOSTILE_SHOWN}"
+    with_break = HOSTILE_SHOWN.replace(r"\n", "\n")
+    assert page.inner_text("dd p") == f"skipped: because {with_break}"
+    page.click("text=Copy message")
+    assert paste(page) == with_break
     assert (page.title(), page.locator("img").count()) == ("GPU tests: not healthy", 0)
 
 
 def test_checks_that_never_passed_the_limit_come_first(visit):
     page = visit()
-    page.click("text=Never past 2^31 elements, of 2 checked")
+    page.click("nav >> text=Checks")
     assert names(page) == ["near", "far"]
     cells = page.locator("#checks .badge").all_text_contents()
-    assert cells == ["never", "1", "1", "yes", "1"]
+    assert cells == ["no", "1", "1", "yes", "1"]
+    assert "axes refused: ValueError: too long" in page.inner_text("#checks .test")
     page.click("#checks .test")
     assert page.locator(".trials span").all_text_contents() == [
-        *("refused", "axes: axis 0 of x · ValueError: too long"),
         *("not checked", "axes: axis 0 of x · no room"),
+        *("refused", "axes: axis 0 of x · ValueError: too long"),
+    ]
+
+
+def test_checks_are_filtered_and_a_search_finds_the_reason_of_a_trial(visit):
+    page = visit(q="too long")
+    assert names(page) == ["near"]
+    page.click("nav >> text=Checks")
+    assert names(page) == ["near"]
+    page.click("#checks .in-force button")
+    page.select_option("[data-filter=past]", "yes")
+    assert names(page) == ["far"]
+    page.select_option("[data-filter=verdict]", "refused")
+    assert names(page) == []
+    page.click("nav >> text=Tests")
+    page.click("text=Not past 2^31 elements, of 2 checks")
+    assert names(page) == ["near"]
+
+
+def test_each_op_of_a_test_has_its_own_row_and_trials(visit):
+    trials = trial("passed", 2**32, op="far"), trial("passed", 8, check=1, op="near")
+    page = visit([run(H100, result("both", trials=trials))], view="checks")
+    assert page.locator("[data-label='past 2^31']").all_text_contents() == ["no", "yes"]
+    page.click("#checks .test")
+    assert page.locator("dd h3, .trials div").all_text_contents() == [
+        *("Check 2: near", "axes: axis 0 of x · 8 elements")
+    ]
+
+
+def test_a_wait_is_blamed_on_what_was_in_its_way_and_the_rest_can_be_opened(visit):
+    tests = [
+        result("long", need=GIB, start=1, stop=50),
+        result("unmarked", start=1, stop=40),
+        result("alone", whole=True, wait=45, start=50, stop=51),
+        result("queued", wait=41, start=51, stop=52),
+        result("small", need=GIB, wait=40, start=51, stop=52),
+    ]
+    page = visit([run(H100, *tests)], view="memory")
+    page.locator(".waits summary").first.click()
+    page.wait_for_selector(".waits details small")
+    assert page.locator(".waits tbody :is(code, small, summary)").all_text_contents() == [
+        *("alone", "behind long (1 GiB)", "and 1 more", "unmarked (no claim)"),
+        *("queued", "behind alone (the whole card)"),
+        *("small", "behind alone (the whole card)", "and 1 more"),
     ]
 
 
@@ -207,3 +259,6 @@ def test_waits_are_listed_and_a_short_one_can_be_pointed_at(visit):
     assert "waited 0.5 s for 1 GiB: test_007" in page.inner_text(".readout")
     readout = page.locator(".readout").bounding_box()
     assert readout["y"] + readout["height"] <= 700
+    page.mouse.down()
+    page.mouse.up()
+    assert "waited 0.5 s for 1 GiB: test_007" in page.inner_text(".picked")

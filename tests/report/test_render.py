@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import example, given, settings
 
-from pytest_gpulimits.report.escaping import visible
+from pytest_gpulimits.report.escaping import one_line, visible
 from pytest_gpulimits.report.matrix import merge
 from pytest_gpulimits.report.record import MissedRecord, TrialRecord
 from pytest_gpulimits.report.render import render_html, render_markdown, render_text
@@ -17,8 +17,9 @@ from .fleet import EMULATED, H100, HOSTILE, HOSTILE_SHOWN, SMALL, merged, result
 def saying(text):
     """Return a matrix with this text in every field of a record that can hold text."""
     machine = replace(H100, host=text, name=text, arch=text, driver=text, runtime=text)
-    trials = (TrialRecord(text, text, "refused", text),)
+    trials = (TrialRecord(text, text, "failed", text, op=text, message=text, reproducer=text),)
     test = result(text, "failed", reason=text, fault=text, need=1, start=1, stop=2, trials=trials)
+    test = replace(test, message=text)
     missed = [MissedRecord(text, "not reached", text)]
     return merge({text: replace(run(machine, test, complete=False), missed=missed)})
 
@@ -49,7 +50,7 @@ def test_text_stays_text_in_markdown(text):
     page = Document(parser.render(render_markdown(saying(text)).encode().decode()))
     assert page.tags == Document(parser.render(render_markdown(saying("plain")))).tags
     assert page.texts("code") == [visible(text)] * 3
-    assert page.texts("td")[-1].endswith(visible(text).strip())
+    assert page.texts("td")[-1].endswith(visible(one_line(text)))
 
 
 @settings(max_examples=25)
@@ -65,7 +66,7 @@ def test_text_stays_on_its_line_in_the_terminal(text):
 def nightly():
     extra = result("extra", "skipped", skip="too small", reason="needs 40 GiB")
     broken, wraps = result("broken", "error", ran=True), result("wraps", "failed", reason="at 2^32")
-    trials = trial("passed", 4096), trial("not checked", reason="needs 9 GiB", what="axis 1 of x")
+    trials = trial("passed", 4096), trial("not checked", reason="needs\n9 GiB", what="axis 1 of x")
     return merged(
         run(SMALL, result("fine", trials=trials), broken, result("wraps"), extra),
         run(EMULATED, broken, wraps, complete=False),
@@ -95,9 +96,10 @@ def test_the_terminal_form():
         "",
         "Ran without failing: 1",
         "",
-        "Never past 2^31 elements on real hardware: 1 of 1 checked test",
+        "Not past 2^31 elements on real hardware: 1 of 1 check",
         "  fine",
-        "      up to 4,096 elements; axes not checked: needs 9 GiB",
+        "      passed up to 4,096 elements on real hardware",
+        "      axes not checked: needs 9 GiB",
     ]
 
 
@@ -106,9 +108,7 @@ def test_the_markdown_form():
     names = re.findall("<code>(.*)</code>", text)
     assert names == ["1.json", "broken", "wraps", "extra", "fine", "fine"]
     assert "| <code>extra</code> | skipped (too small) | | skipped: needs 40 GiB |\n" in text
-    assert (
-        "**never** | up to 4,096 elements | 1 | 0 | 0 | 1 | axes not checked: needs 9 GiB" in text
-    )
+    assert "**no** | passed up to 4,096 elements on real hardware | 1 | 0 | 0 | 1 | axes" in text
     assert "**Not healthy:** 2 tests failed" in text
     assert "Left out" not in text
 

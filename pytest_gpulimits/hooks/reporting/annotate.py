@@ -1,19 +1,19 @@
 """Put what is known of a GPU test on each of its reports, which carry it to collect.py."""
 
-import socket
 from dataclasses import asdict
 from traceback import walk_tb
 from typing import Any
 
 import pytest
 
-from ...report.record import MachineRecord, TrialRecord
+from ...report.record import TrialRecord
 from ..runtest.running import GpuTest
 from ..skipping.decide import lacks_device
 from ..state import RunState
 from .collect import FACTS
-from .reasons import reason_of
-from .selection import identify
+from .machines import machine_record
+from .reasons import message_of, reason_of
+from .selection import identify, uses_gpu_check
 
 _IN_JUNIT = "skip", "need", "peak", "left", "wait", "fault"
 
@@ -22,14 +22,17 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
     """Attach the test's facts to the report, and after teardown to its JUnit properties too."""
     facts = dict(test.facts)
     if report.when == "setup" or not facts:  # A rerun starts again.
-        facts = dict.fromkeys(["skip", "marker", "reason"])
+        facts = dict.fromkeys(["skip", "marker", "reason", "message"])
         facts["id"], facts["case"] = identify(test.item)
+        facts["uses_gpu_check"] = uses_gpu_check(test.item)
         facts |= {"outcome": "not run", "ran": False, "start": report.start}
     if report.when == "teardown" or "machine" not in facts:  # The test may import a runtime.
         facts["machine"], facts["description"] = _describe_machine(run, test)
     vram = test.requirements.vram
     facts |= {"stop": report.stop, "wait": round(test.wait, 3), "fault": test.fault}
     facts |= {"need": vram.nbytes if vram else None, "peak": test.peak, "left": test.left}
+    facts["whole"] = bool(vram and vram.whole)
+    facts["reservations"] = list(map(asdict, test.reservations))
     facts["need_is_fixed"] = not (vram and (vram.computed or vram.whole))
     by_rule = test.requirements.marker2origin.get("vram")
     facts["need_from"] = None if not vram else "rule" if by_rule else "marker"
@@ -40,10 +43,10 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
         facts["subtests_skipped"] = facts.get("subtests_skipped", True) and report.skipped
     elif report.when == "call":
         facts["ran"] = _body_ran(test, report)
-    facts["trials"] = [
-        {name: getattr(trial, name) for name in TrialRecord.__dataclass_fields__}
-        for trial in test.trials
-    ]
+    facts["trials"] = list(map(_trial_fields, test.trials))
+    if run.settings.report and (message := message_of(report)):
+        # Subtests and teardown may each add a failure.
+        facts["message"] = "\n\n".join(filter(None, [facts["message"], message]))
     outcome = _outcome(report)
     if outcome and facts["outcome"] not in ("failed", "error"):
         facts |= {"outcome": outcome, "reason": reason_of(report), "skip": None, "marker": None}
@@ -64,23 +67,25 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
         report.user_properties += [(f"gpu_{k}", v) for k, v in named.items() if v is not None]
 
 
+def _trial_fields(trial: Any) -> dict[str, Any]:
+    """Return the fields of a TrialRecord. Only a failure keeps its message and its reproducer."""
+    fields = {name: getattr(trial, name) for name in TrialRecord.__dataclass_fields__}
+    for name in ("message", "reproducer"):
+        if trial.verdict != "failed" or not fields[name]:
+            fields[name] = None
+    return fields
+
+
 def _describe_machine(run: RunState, test: GpuTest) -> tuple[dict[str, Any], str]:
     """Return the machine as the fields of a MachineRecord, and as a line for the summary."""
-    machine, host = run.machine, socket.gethostname()
-    if lacks_device(test.requirements, machine):
-        return asdict(MachineRecord(host, "no GPU")), str(machine.absence)
-    device, runtime = machine.device, machine.runtime_version()
-    record = MachineRecord(
-        *(host, device.name, device.arch, device.vendor, device.emulated),
-        total_memory=device.total_memory,
-        usable_memory=machine.usable_memory(),
-        driver=device.driver_version,
-        runtime=runtime.version if runtime else None,
-        launch_limits=run.settings.launch_limits or run.settings.audit,
-        dry_run=run.settings.dry_run,
-        fenced=run.settings.fence,
-    )
-    return asdict(record), machine.describe(with_runtime=True, dry_run=run.settings.dry_run)
+    machine = run.machine
+    has_device = not lacks_device(test.requirements, machine)
+    fields = asdict(machine_record(run, has_device=has_device))
+    if not has_device:
+        return fields, str(machine.absence)
+    if runtime := machine.runtime_version():
+        fields["runtime"] = runtime.version
+    return fields, machine.describe(with_runtime=True, dry_run=run.settings.dry_run)
 
 
 def _outcome(report: pytest.TestReport) -> str | None:

@@ -1,19 +1,23 @@
 """Gather the facts of all GPU tests, wherever they ran: for the summary, and for --gpu-report."""
 
-import os
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ...exceptions import InputError
+from ..state import RunState
+from .saving import ProgressFile, check_destination
 
 if TYPE_CHECKING:
-    from ...report.record import MissedRecord, RunRecord
+    from ...report.record import (
+        MachineRecord,
+        MissedRecord,
+        MissKind,
+        RunRecord,
+        TestRecord,
+    )
 
 # The attribute of a report that holds a TestRecord's fields, with the machine's own fields in place
 # of its index. pytest passes a report's extra attributes from process to process.
@@ -32,30 +36,46 @@ class Collector:
         runs on every worker.
     _worker2last: the last report of each worker, if that was a GPU test's.
     _id2failure: the failed reports that came with no facts: other tests', and a crash in set-up.
-    _selected: the id and case of each selected GPU test, as an ordered set.
-    _module2reason: the modules that were not collected, by id and kind.
+    _selected: whether each selected GPU test uses gpu_check, by its id and case.
+    _module2texts: the reason and message of each module that was not collected, by id and kind.
     """
 
-    def __init__(self, path: Path | None, started: float) -> None:
-        self._path, self._started = path, started
+    def __init__(self, run: RunState) -> None:
+        self._run = run
+        self._path = None if run.config.option.collectonly else run.settings.report
+        self._progress = ProgressFile(self._path) if self._path else None
         self._key2facts: dict[tuple[object, str, int], dict[str, Any]] = {}
         self._worker2last: dict[object, pytest.TestReport] = {}
         self._id2failure: dict[str, pytest.TestReport] = {}
-        self._selected: dict[tuple[str, int], None] = {}
-        self._module2reason: dict[tuple[str, Any], str | None] = {}
+        self._selected: dict[tuple[str, int], bool] = {}
+        self._module2texts: dict[tuple[str, MissKind], tuple[str | None, str | None]] = {}
         self.written: str | None = None
-        if path:
-            _check_destination(path)
+        if run.settings.report:
+            check_destination(run.settings.report)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        self._add_own_selection()
+        if self._selected:  # xdist's controller learns of the selection with its first report.
+            self._save_progress()
+        return (yield)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._path and hasattr(report, SELECTION):
-            self._add_selection(getattr(report, SELECTION))
+        if listing := getattr(report, SELECTION, None):
+            self._add_selection(listing)
         if facts := getattr(report, FACTS, None):
             worker = getattr(report, "node", None)
             self._key2facts[worker, facts["id"], facts["case"]] = facts
             self._worker2last[worker] = report
         elif report.failed:
             self._add_crash(report)
+        # Not sooner, when the test's fixtures may still be mocking the clock or the file system.
+        if listing or report.when == "teardown":
+            self._save_progress()
+
+    def _save_progress(self) -> None:
+        if self._progress:
+            self._progress.save_if_due(self._record_so_far)
 
     def _add_crash(self, report: pytest.TestReport) -> None:
         """Record a failure that has no facts, if it is that of a GPU test whose process died."""
@@ -70,6 +90,7 @@ class Collector:
             self._key2facts[worker, facts["id"], facts["case"]] = facts | {
                 "outcome": "failed",
                 "fault": "the worker crashed",
+                "message": facts["message"] or report.longreprtext,
                 "ran": facts["ran"] or (last.when == "setup" and last.passed),
                 "stop": time.time(),
             }
@@ -79,59 +100,85 @@ class Collector:
         if listing := getattr(node, "workeroutput", {}).get(SELECTION):
             self._add_selection(listing)
 
+    def _add_own_selection(self) -> None:
+        if listing := self._run.config.stash.get(selection_key, None):
+            self._add_selection(listing)
+
     def _add_selection(self, listing: dict[str, list[Any]]) -> None:
-        self._selected.update(dict.fromkeys(map(tuple, listing["tests"])))
-        for module, kind, reason in listing["modules"]:
-            self._module2reason[module, kind] = reason
+        for test_id, case, uses_gpu_check in listing["tests"]:
+            self._selected[test_id, case] = uses_gpu_check
+        for module, kind, reason, message in listing["modules"]:
+            self._module2texts[module, kind] = reason, message
 
     def facts(self) -> list[dict[str, Any]]:
         return list(self._key2facts.values())
 
-    def record(self, *, complete: bool = True) -> "RunRecord":
-        from ...report.record import MachineRecord, RunRecord, TestRecord, TrialRecord
+    def tests(self) -> "list[TestRecord]":
+        return _records(self.facts())[1]
 
-        machine2index: dict[MachineRecord, int] = {}
-        # Usable memory varies with what else is running, and that makes no other machine.
-        steady2machine: dict[MachineRecord, MachineRecord] = {}
-        tests = []
-        for facts in self._key2facts.values():
-            machine = MachineRecord(**facts["machine"])
-            machine = steady2machine.setdefault(replace(machine, usable_memory=None), machine)
-            index = machine2index.setdefault(machine, len(machine2index))
-            fields = {key: facts[key] for key in TestRecord.__dataclass_fields__}
-            fields["machine"] = index
-            fields["trials"] = tuple(TrialRecord(**trial) for trial in facts["trials"])
-            tests.append(TestRecord(**fields))
-        missed = list(self._missed())
+    def _record_so_far(self) -> "RunRecord":
+        """Return the record to leave if the run is killed. It has only tests that have ended."""
+        ended = [each for each in self.facts() if each["outcome"] != "not run"]
+        return self._record(ended, "no result", complete=False)
+
+    def _record(
+        self, facts: Sequence[dict[str, Any]], absence: "MissKind", *, complete: bool
+    ) -> "RunRecord":
+        """Return the record of these tests. Each other selected test is a miss of that kind."""
+        from ...report.record import FailureRecord, RunRecord
+        from ...report.trimming import trimmed
+        from .reasons import message_of, reason_of
+
+        machines, tests = _records(facts)
+        missed = list(self._missed(tests, absence))
         # A skipped module ends no run early. Any other miss does, whatever the exit status.
         complete = complete and all(each.kind == "skipped at collection" for each in missed)
-        others = len(self._id2failure.keys() - {each.id for each in missed})
-        return RunRecord(self._started, complete, list(machine2index), tests, missed, others)
+        missed_ids = {each.id for each in missed}
+        outside = [
+            FailureRecord(test_id, reason_of(report), message_of(report))
+            for test_id, report in self._id2failure.items()
+            if test_id not in missed_ids
+        ]
+        if (missed or outside) and not machines:
+            machines = self._own_machine()
+        started = self._run.started
+        return trimmed(RunRecord(started, complete, machines, tests, missed, len(outside), outside))
 
-    def _missed(self) -> "Iterator[MissedRecord]":
+    def _own_machine(self) -> "list[MachineRecord]":
+        """Return the machine that the tests were to run on, unless xdist sent them elsewhere."""
+        from .machines import machine_record
+
+        run = self._run
+        if any(not spec.endswith("popen") for spec in getattr(run.config.option, "tx", ())):
+            return []
+        run.follow_visible_devices()
+        return [machine_record(run, has_device=run.machine.absence is None)]
+
+    def _missed(self, tests: "list[TestRecord]", absence: "MissKind") -> "Iterator[MissedRecord]":
         from ...report.record import MissedRecord
-        from .reasons import reason_of
+        from .reasons import message_of, reason_of
 
-        for (module, kind), reason in self._module2reason.items():
-            yield MissedRecord(module, kind, reason)
-        started = {(test_id, case) for _, test_id, case in self._key2facts}
-        for test_id, case in self._selected:
-            if (test_id, case) in started:
+        for (module, kind), (reason, message) in self._module2texts.items():
+            yield MissedRecord(module, kind, reason, message=message)
+        recorded = {(test.id, test.case) for test in tests}
+        for (test_id, case), uses_gpu_check in self._selected.items():
+            if (test_id, case) in recorded:
                 continue
+            miss = MissedRecord(test_id, absence, case=case, uses_gpu_check=uses_gpu_check)
             if failure := self._id2failure.get(test_id):
-                yield MissedRecord(test_id, "crashed in set-up", reason_of(failure), case)
-            else:
-                yield MissedRecord(test_id, "not reached", None, case)
+                reason, message = reason_of(failure), message_of(failure)
+                miss = replace(miss, kind="crashed in set-up", reason=reason, message=message)
+            yield miss
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if self._path and not session.config.option.collectonly:
+        if self._path:
             from ...report.files import write_record
 
-            if listing := session.config.stash.get(selection_key, None):
-                self._add_selection(listing)
+            self._add_own_selection()  # If collection was cut short.
             code = pytest.ExitCode
             ended = exitstatus in (code.OK, code.TESTS_FAILED)
-            record = self.record(complete=ended and not (session.shouldfail or session.shouldstop))
+            complete = ended and not (session.shouldfail or session.shouldstop)
+            record = self._record(self.facts(), "not reached", complete=complete)
             try:
                 write_record(self._path, record)
                 self.written = f"wrote {self._path}"
@@ -140,28 +187,22 @@ class Collector:
                 session.exitstatus = exitstatus or code.INTERNAL_ERROR
 
 
-def outdate_record(path: Path) -> None:
-    """Mark an earlier run's record incomplete, so that it cannot pass for this run's.
+def _records(
+    all_facts: Sequence[dict[str, Any]],
+) -> "tuple[list[MachineRecord], list[TestRecord]]":
+    """Return the machines and the tests that these facts describe."""
+    from ...report.record import MachineRecord, ReservationRecord, TestRecord, TrialRecord
 
-    This run may never write its own: its conftest.py may be broken, or it may be killed.
-    """
-    from ...report.files import read_record, write_record
-
-    with suppress(InputError):  # `_check_destination` explains what is wrong with the path.
-        if path.is_file() and (record := read_record(path)).complete:
-            write_record(path, replace(record, complete=False))
-
-
-def _check_destination(path: Path) -> None:
-    """Refuse a path that cannot take the record now, rather than after an hour of tests."""
-    from ...report.files import is_record
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(path.parent, os.W_OK):
-            raise PermissionError(f"{path.parent} is not writable")
-        # `--gpu-report tests/test_a.py` must not cost the user that file.
-        if path.is_dir() or (path.exists() and path.stat().st_size and not is_record(path)):
-            raise FileExistsError(f"{path} exists and is not a run record")
-    except OSError as error:
-        raise pytest.UsageError(f"--gpu-report: {error}; name another file") from None
+    machine2index: dict[MachineRecord, int] = {}
+    # Usable memory varies with what else is running, and that makes no other machine.
+    steady2machine: dict[MachineRecord, MachineRecord] = {}
+    tests = []
+    for facts in all_facts:
+        machine = MachineRecord(**facts["machine"])
+        machine = steady2machine.setdefault(replace(machine, usable_memory=None), machine)
+        fields = {key: facts[key] for key in TestRecord.__dataclass_fields__}
+        fields["machine"] = machine2index.setdefault(machine, len(machine2index))
+        fields["trials"] = tuple(TrialRecord(**trial) for trial in facts["trials"])
+        fields["reservations"] = tuple(ReservationRecord(**each) for each in facts["reservations"])
+        tests.append(TestRecord(**fields))
+    return list(machine2index), tests

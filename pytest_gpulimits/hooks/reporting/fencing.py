@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...report.escaping import visible
+from ...report.escaping import counted, visible
 
 _MOST_NAMED = 3
 
@@ -15,17 +15,13 @@ def fence_lines(facts: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     if not tests:
         return
     counts = [each["fence"]["allocations"] for each in tests]
-    allocations, fenced = _count(sum(counts), "allocation"), sum(map(bool, counts))
-    yield f"fenced {allocations} in {fenced:,} of {_count(len(tests), 'test')}"
+    allocations, fenced = counted(sum(counts), "allocation"), sum(map(bool, counts))
+    yield f"fenced {allocations} in {fenced:,} of {counted(len(tests), 'test')}"
     reason2ids = defaultdict(list)
     for each in tests:
         extent = "fenced in part" if each["fence"]["allocations"] else "not fenced"
         for reason in each["fence"]["gaps"]:
             reason2ids[extent, reason].append(visible(each["id"]))
     for (extent, reason), ids in sorted(reason2ids.items()):
-        more = f" and {len(ids) - _MOST_NAMED:,} more" * (len(ids) > _MOST_NAMED)
+        more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
         yield f"  {len(ids):,} {extent}: {reason} ({', '.join(ids[:_MOST_NAMED])}{more})"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -8,7 +8,7 @@ import pytest
 from ..skipping import marks
 from ..state import RunState
 from .collect import SELECTION, selection_key
-from .reasons import reason_of
+from .reasons import message_of, reason_of
 
 _cases_key = pytest.StashKey[dict[pytest.Item, int]]()
 
@@ -19,8 +19,9 @@ class Selection:
     xdist's controller collects nothing, so a worker sends the list with its first report, or at its
     end if it had no test to report.
 
-    _listing: plain data. "tests" holds each selected GPU test's id and case. "modules" holds the
-        id, kind and reason of each module or directory that was not collected.
+    _listing: plain data. "tests" holds each selected GPU test's id, its case and whether it uses
+        gpu_check. "modules" holds the id, kind, reason and message of each module or directory that
+        was not collected.
     _unsent: whether this is a worker that has yet to send the list.
     """
 
@@ -33,12 +34,13 @@ class Selection:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             kind = "error at collection" if report.failed else "skipped at collection"
-            self._listing["modules"].append((report.nodeid or ".", kind, reason_of(report)))
+            module = report.nodeid or ".", kind, reason_of(report), message_of(report)
+            self._listing["modules"].append(module)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         everything = self._run.settings.all_tests or self._run.settings.fence
         self._listing["tests"] = [
-            identify(item)
+            (*identify(item), uses_gpu_check(item))
             for item in session.items
             if everything or marks.has_gpu_marker(item) or marks.uses_device(item, ())
         ]
@@ -60,6 +62,10 @@ def identify(item: pytest.Item) -> tuple[str, int]:
     if _cases_key not in stash:
         stash[_cases_key] = _number_cases(item.session)
     return _without_group(item), stash[_cases_key].get(item, 0)
+
+
+def uses_gpu_check(item: pytest.Item) -> bool:
+    return "gpu_check" in getattr(item, "fixturenames", ())
 
 
 def _number_cases(session: pytest.Session) -> dict[pytest.Item, int]:

@@ -48,7 +48,7 @@ class Summary:
                 out_of_memory={each["id"] for each in facts if each["out_of_memory"]},
                 rules_advice=self._rules_advice(),
             )
-            for line in (*fence_lines(facts), *digest(self._collector.record().tests, context)):
+            for line in (*fence_lines(facts), *digest(self._collector.tests(), context)):
                 terminalreporter.write_line(f"  {line}")
         if self._collector.written:
             terminalreporter.write_line(f"gpulimits: {self._collector.written}")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ...arrays.fence.native import Counts
     from ...arrays.fence.tracing import Tracer
     from ...hardware.specs.records import DeviceError
+    from ...report.record import ReservationRecord
     from ..skipping.decide import Skip
     from ..skipping.requirements import Requirements
 
@@ -78,6 +79,7 @@ class GpuTest:
     check_log: how `gpu_check` reaches `trials` and the settings. Written by runtest/checks.py.
     fencing: its fence, if it asks for one. Written by runtest/fence.py.
     facts: its entry in the run record so far. Written by reporting/annotate.py.
+    reservations: the memory that it reserved while it ran. Written by reporting/reservations.py.
     """
 
     item: pytest.Item
@@ -99,6 +101,7 @@ class GpuTest:
     check_log: CheckLog | None = None
     fencing: Fencing | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    reservations: list["ReservationRecord"] = field(default_factory=list)
 
     @property
     def requirements(self) -> "Requirements":

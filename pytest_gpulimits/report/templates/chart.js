@@ -54,17 +54,22 @@ function paint(canvas, { held, queued, usable, end, top }) {
 }
 
 // Lists the tests within two pixels of the pointer, as most are narrower than one in a long run.
-function pointAt(canvas, readout, { holders, waiters, end }, { offsetX, clientX, clientY }) {
+function linesAt(canvas, { holders, waiters, end }, { offsetX }) {
   const pixel = end / (canvas.clientWidth - LEFT - RIGHT);
   const time = (offsetX - LEFT) * pixel;
   const near = (from, to) => (span) => span[from] <= time + 2 * pixel && span[to] >= time - 2 * pixel;
-  const lines = [
+  return [
     ...waiters.filter(near("asked", "start")).map((span) => (
-      `waited ${duration(span.waited)} for ${size(span.need, Math.ceil)}: ${span.id}`
+      `waited ${duration(span.waited)} for ${claimed(span)}: ${span.id}`
     )),
-    ...holders.filter(near("start", "stop")).map((span) => `${size(span.claim, Math.ceil)}: ${span.id}`),
+    ...holders.filter(near("start", "stop")).map((span) => `${claimed(span)}: ${span.id}`),
   ];
-  const rest = lines.length > 6 ? [`and ${count(lines.length - 6)} more`] : [];
+}
+
+function pointAt(canvas, readout, plot, event) {
+  const { clientX, clientY } = event;
+  const lines = linesAt(canvas, plot, event);
+  const rest = lines.length > 6 ? [`and ${count(lines.length - 6)} more: click to list them all`] : [];
   readout.textContent = [...lines.slice(0, 6), ...rest].join("\n");
   const { clientWidth, clientHeight } = document.documentElement;
   const within = (start, length, room) => `${Math.max(Math.min(start + 14, room - length - 8), 8)}px`;

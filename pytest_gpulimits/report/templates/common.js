@@ -9,12 +9,15 @@ const findAll = (selector) => [...document.querySelectorAll(selector)];
 
 const data = JSON.parse(find("#data").textContent);
 const sources = data.sources.map(([column, host, record]) => ({ column, host, record }));
-const cells = data.cells.map(([outcome, skip, reason, fault, need, peak, left, wait, rank, trials]) => (
-  { outcome, skip, reason, fault, need, peak, left, wait, rank, trials: data.trials[trials] }
+const trialSets = data.trials.map((trials) => trials.map(
+  ([check, op, probe, what, verdict, elements, evaluated, reason, message, reproducer]) => (
+    { check, op, probe, what, verdict, elements, evaluated, reason, message, reproducer }
+  ),
 ));
-const rows = data.rows.map(([id, group, never, why, pairs, misses]) => (
-  { id, group, never, why, pairs, misses }
+const cells = data.cells.map(([outcome, skip, reason, fault, need, peak, left, wait, rank, trials, message]) => (
+  { outcome, skip, reason, fault, need, peak, left, wait, rank, trials: trialSets[trials], message }
 ));
+const rows = data.rows.map(([id, group, never, why, pairs]) => ({ id, group, never, why, pairs }));
 
 // Returns each result of a row as [source, cell], by column.
 function results(row) {
@@ -56,49 +59,37 @@ function labelled(label, ...children) {
   return node;
 }
 
-function describe(cell) {
-  return [
-    cell.reason ? `${cell.outcome}: ${cell.reason}` : cell.outcome,
-    cell.fault && `fault: ${cell.fault}`,
-    cell.need && `needs ${size(cell.need, Math.ceil)}`,
-    cell.peak && `peak ${size(cell.peak, Math.ceil)}`,
-    cell.left && `left ${size(cell.left)} allocated`,
-    cell.wait && `waited ${duration(cell.wait)}`,
-  ].filter(Boolean).join(" · ");
+// Returns a line that opens to show the nodes that `build` returns.
+function folded(title, build) {
+  const node = element("details", {}, element("summary", {}, title));
+  node.addEventListener("toggle", () => node.append(...build()), { once: true });
+  return node;
 }
 
-function trialList(trials) {
-  return element("ul", { className: "trials" }, ...trials.map(([probe, what, verdict, reason, elements]) => {
-    const tried = elements && ["passed", "failed"].includes(verdict);
-    const text = [`${probe}: ${what}`, tried && counted(elements, "element"), reason];
-    return element("li", {}, badge(verdict), element("span", {}, text.filter(Boolean).join(" · ")));
-  }));
-}
-
-function details(row) {
-  const entries = results(row).flatMap(([source, cell]) => [
-    element("dt", {}, data.columns[source.column], small(`${source.host}, in ${source.record}`)),
-    element("dd", {}, describe(cell), cell.trials.length ? trialList(cell.trials) : ""),
+// Returns the text that a search looks in. If `check` is a number, other checks' trials are left out.
+function searchable(row, check) {
+  const texts = results(row).flatMap(([source, cell]) => [
+    ...[source.host, source.record, cell.skip, cell.reason, cell.fault],
+    ...(check === undefined || !cell.trials.length ? [cell.message] : []),
+    ...cell.trials
+      .filter((trial) => check === undefined || trial.check === check)
+      .flatMap((trial) => [trial.op, trial.probe, trial.what, trial.reason, trial.message]),
   ]);
-  for (const [record, kind, reason] of row.misses) {
-    entries.push(element("dt", {}, record), element("dd", {}, reason ? `${kind}: ${reason}` : kind));
-  }
-  return element("dl", {}, ...entries);
+  return [row.id, ...new Set(texts)].join("\n").toLowerCase();
 }
 
-// Returns a table row for a test. Its name is a button, so the browser handles every key.
-function testRow(row, note, otherCells) {
-  const button = element("button", { ariaExpanded: "false" }, element("code", {}, row.id));
-  const name = element("th", { scope: "row" }, button, small(note));
-  const line = element("tr", { className: "item test" }, name, ...otherCells);
-  line.onclick = (event) => {
-    if (event.detail && !getSelection().isCollapsed) return; // The mouse was selecting text.
-    const open = button.ariaExpanded === "false";
-    button.ariaExpanded = String(open);
-    if (!open) line.nextSibling.remove();
-    else line.after(wideRow("details", "td", otherCells.length + 1, details(row)));
-  };
-  return line;
+// Returns whether `getText()` has every word of the query. It is not called for an empty query.
+function hasWords(query, getText) {
+  return (query ?? "").toLowerCase().split(/\s+/).every((word) => !word || getText().includes(word));
+}
+
+// Says how many items match, and by which filters, as a link may set one that has no control in sight.
+function showCount(section, matches, total, filters) {
+  const inForce = filters.filter(Boolean).join(" · ");
+  find(".count", section).textContent = `${count(matches)} of ${total}`;
+  find(".in-force", section).hidden = !inForce;
+  find(".in-force", section).classList.toggle("notice", !matches);
+  find(".in-force span", section).textContent = `${matches ? "Showing" : "Nothing matches"}: ${inForce}`;
 }
 
 function wideRow(className, tag, colSpan, content) {

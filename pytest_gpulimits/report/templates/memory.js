@@ -23,11 +23,12 @@ function showMemory() {
   if (!data.timelines.length) find("#timelines").append("No test claimed memory or waited for it.");
 }
 
-function showTimeline({ title, source, usable, claims }) {
-  const spans = claims.map(([row, claim, need, wait, start, stop, failed], index) => (
-    { id: rows[row].id, claim, need, waited: wait / 1000, asked: start - wait, start, stop, failed, index }
-  ));
-  const holders = spans.filter((span) => span.claim);
+function showTimeline({ title, source, records, usable, spans: packed }) {
+  const spans = packed.map(([row, record, claim, whole, wait, start, stop, failed], index) => ({
+    ...{ id: rows[row].id, record: records[record], claim, whole, failed, index },
+    ...{ waited: wait / 1000, asked: start - wait, start, stop },
+  }));
+  const holders = spans.filter((span) => span.claim && (span.stop > span.start || !span.waited));
   const waiters = spans.filter((span) => span.waited).sort((a, b) => b.waited - a.waited);
   const held = [...intervals(holders, "start", "stop")];
   const queued = [...intervals(waiters, "asked", "start")];
@@ -41,18 +42,26 @@ function showTimeline({ title, source, usable, claims }) {
   ].join(" · ");
   const canvas = element("canvas", { role: "img", ariaLabel: `Claims over time: ${facts}` });
   const readout = element("div", { className: "readout" });
-  const figure = element("figure", {}, element("figcaption", {}, title, small(facts)), canvas, readout);
+  const picked = element("div", { className: "picked" });
+  const caption = element("figcaption", {}, title, small(facts));
+  const figure = element("figure", {}, caption, canvas, readout, picked);
   find("#timelines").append(figure);
-  if (waiters.length) listWaits(figure, waiters, holders);
+  if (waiters.length) listWaits(figure, waiters, spans);
 
   const end = most(spans, (span) => span.stop) || 1;
   const plot = { holders, waiters, held, queued, usable, end, top: Math.max(usable, fullest, 1) };
   new ResizeObserver(() => canvas.clientWidth && paint(canvas, plot)).observe(canvas);
   canvas.onmousemove = (event) => pointAt(canvas, readout, plot, event);
+  canvas.onclick = (event) => picked.replaceChildren(...linesAt(canvas, plot, event).map(small));
   canvas.onmouseleave = () => readout.replaceChildren();
 }
 
-function listWaits(figure, waiters, holders) {
+function claimed(span) {
+  if (span.whole) return "the whole card";
+  return span.claim ? size(span.claim, Math.ceil) : "no claim";
+}
+
+function listWaits(figure, waiters, spans) {
   const headings = ["Waits, longest first", "Waited", "For", "Asked at"];
   const head = element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)));
   figure.append(
@@ -62,21 +71,38 @@ function listWaits(figure, waiters, holders) {
   fill(figure, waiters, 10, (span) => [element(
     "tr",
     { className: "item" },
-    element("th", { scope: "row" }, element("code", {}, span.id), small(blame(span, holders))),
+    element("th", { scope: "row" }, element("code", {}, span.id), ...blame(span, spans)),
     labelled("waited", duration(span.waited)),
-    labelled("for", span.need ? size(span.need, Math.ceil) : "no size"),
+    labelled("for", claimed(span)),
     labelled("asked at", duration(span.asked / 1000)),
   )]);
 }
 
-// Names the claim that took the most memory for the longest during a wait.
-function blame(waiter, holders) {
+// Returns the tests that held up a wait: first any that had the whole card, and then by how much
+// memory they held for how long. One that claims nothing is in the way only of the whole card.
+function blockers(waiter, spans) {
   const overlap = (span) => Math.min(span.stop, waiter.start) - Math.max(span.start, waiter.asked);
-  const others = holders.filter((span) => overlap(span) > 0);
-  if (!others.length) return "no claim of this run held the memory";
-  const main = others.reduce((a, b) => (b.claim * overlap(b) > a.claim * overlap(a) ? b : a));
-  const rest = others.length > 1 ? ` and ${count(others.length - 1)} more` : "";
+  const conflicts = (span) => waiter.whole || span.whole || (waiter.claim && span.claim);
+  const weight = (span) => Math.max(span.claim, 1) * overlap(span);
+  const key2span = new Map(); // A check reserves memory many times.
+  const candidates = spans.filter((span) => overlap(span) > 0 && conflicts(span));
+  for (const span of candidates.sort((a, b) => b.whole - a.whole || weight(b) - weight(a))) {
+    const key = `${span.record}\n${span.id}`;
+    const isItself = span.id === waiter.id && span.record === waiter.record;
+    if (!isItself && !key2span.has(key)) key2span.set(key, span);
+  }
+  return [...key2span.values()];
+}
+
+function blame(waiter, spans) {
+  const [main, ...rest] = blockers(waiter, spans);
+  if (!main) return [small("behind no VRAM claim in this report: another program, or host memory")];
   const file = `${waiter.id.split("::")[0]}::`;
-  const name = main.id.startsWith(file) ? main.id.slice(file.length) : main.id;
-  return `behind ${name} (${size(main.claim, Math.ceil)})${rest}`;
+  const name = (span) => [
+    span.id.startsWith(file) ? span.id.slice(file.length) : span.id,
+    ` (${claimed(span)})`,
+    span.record === waiter.record ? "" : ` of ${span.record}`,
+  ].join("");
+  const more = rest.length ? folded(`and ${count(rest.length)} more`, () => rest.map(name).map(small)) : "";
+  return [small(`behind ${name(main)}`), more];
 }

@@ -1,30 +1,27 @@
 // The Tests view: the matrix of tests by hardware, and its filters.
 
-function searchable(row) {
-  const notes = results(row).flatMap(([source, cell]) => [source.host, cell.skip, cell.reason, cell.fault]);
-  return [row.id, ...new Set(notes), ...row.misses.flat()].join("\n").toLowerCase();
-}
-
 function inGroup(row, group) {
   if (group === "never") return row.never;
-  if (group === "failing") return !["never", "rest"].includes(row.group);
+  if (group === "failing") return ["everywhere", "one", "failed"].includes(row.group);
   return !group || row.group === group;
 }
 
-function showTests({ q = "", outcome, on, group }) {
-  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+function showTests({ q, outcome, on, group }) {
   const column = data.columns.indexOf(on);
   const fits = ([source, cell]) => (!on || source.column === column) && (!outcome || cell.outcome === outcome);
-  const missed = (row) => !on && outcome === "not run" && row.misses.length;
   const matches = rows.filter((row) =>
     inGroup(row, group)
-    && (!(on || outcome) || results(row).some(fits) || missed(row))
-    && words.every((word) => (row.text ??= searchable(row)).includes(word)));
-  find("#count").textContent = `${count(matches.length)} of ${counted(rows.length, "test")}`;
-  find("#absent").hidden = !on || column >= 0;
-  find("#absent").textContent = `No record in this report is from ${on}.`;
+    && (!(on || outcome) || results(row).some(fits))
+    && hasWords(q, () => row.text ??= searchable(row)));
+  const group2title = new Map([...Object.entries(data.groups), ["failing", "Failed"]]);
+  showCount(find("#tests"), matches.length, counted(rows.length, "test"), [
+    group && (group2title.get(group) ?? group),
+    outcome,
+    on && (column < 0 ? `on ${on}, which no record in this report is from` : `on ${on}`),
+    q && `“${q}”`,
+  ]);
   fill(find("#tests"), matches, 200, (row, previous) => {
-    const line = testRow(row, row.why, data.columns.map((_, number) => matrixCell(row, number)));
+    const line = testRow(row, [row.why], data.columns.map((_, number) => matrixCell(row, number)));
     if (row.group === previous?.group) return [line];
     return [wideRow("heading", "th", data.columns.length + 1, data.groups[row.group]), line];
   });
