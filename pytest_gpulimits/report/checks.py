@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import get_args
 
-from .escaping import one_line
+from .escaping import one_line, without_figures
 from .matrix import Matrix, Row, Source
 from .record import TrialRecord, Verdict
 
@@ -29,6 +29,14 @@ class Reach(Enum):
     EVALUATED = "evaluated"  # It passed there, but its launches were not made.
     EMULATED = "emulated"  # It passed there, but not on real hardware.
     YES = "yes"
+
+
+# Where a large size can pass, with the strongest evidence first.
+_REACH2PLACE = {
+    Reach.YES: "on real hardware",
+    Reach.EMULATED: "on the emulator",
+    Reach.EVALUATED: "by evaluation",
+}
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,13 @@ class CheckedOp:
 
     @property
     def reasons(self) -> list[str]:
-        """Why trials have not passed, each reason once. Failures come first, and then sizes."""
+        """Why trials have not passed, failures first and then sizes.
+
+        Of reasons that differ only in their figures, the last stands for all: it has the largest.
+        """
         trials = [trial for trial in self.trials if trial.verdict != "passed"]
         trials.sort(key=lambda trial: (trial.verdict != "failed", trial.probe not in SIZE_PROBES))
-        return list(dict.fromkeys(map(_reason, trials)))
+        return list({without_figures(reason): reason for reason in map(_reason, trials)}.values())
 
 
 def checked_ops(matrix: Matrix) -> list[CheckedOp]:
@@ -116,7 +127,7 @@ def _reach(attempts: list[_Attempt]) -> tuple[Reach, str]:
     sized = [(source, t) for source, trials in attempts for t in trials if t.probe in SIZE_PROBES]
     if not sized:
         return Reach.NOT_TRIED, "no size was tried"
-    reach2largest = dict.fromkeys((Reach.YES, Reach.EMULATED, Reach.EVALUATED), 0)
+    reach2largest = dict.fromkeys(_REACH2PLACE, 0)
     for source, trial in sized:
         if trial.verdict == "passed":
             earned = _reach_if_large(source, trial)
@@ -139,8 +150,7 @@ def _largest_in_words(reach2largest: dict[Reach, int]) -> str:
     parts, shown = [], 0
     for reach, size in reach2largest.items():
         if size > shown:
-            how = "on real hardware" if reach is Reach.YES else reach.value
-            parts.append(f"{size:,} elements {how}")
+            parts.append(f"{size:,} elements {_REACH2PLACE[reach]}")
             shown = size
     return f"passed up to {', and '.join(parts)}" if parts else "no size has passed"
 

@@ -1,13 +1,12 @@
 """The lines of pytest's terminal summary: skipped tests, trials, inaccurate claims and leaks."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from ..hardware.specs.sizes import GIB, format_size
-from .escaping import clipped, one_line, visible
+from .escaping import clipped, one_line, visible, without_figures
 from .record import TestRecord, TrialRecord, Verdict
 
 _MAX_LINES = 5
@@ -121,7 +120,7 @@ def _reason_lines(labelled: Sequence[tuple[str, TrialRecord]]) -> list[str]:
     kind2reasons: dict[tuple[str, str], list[str]] = {}
     for label, trial in labelled:
         reason = trial.reason or trial.what
-        kind2reasons.setdefault((label, re.sub(r"[\d,.]", "", reason)), []).append(reason)
+        kind2reasons.setdefault((label, without_figures(reason)), []).append(reason)
     lines = []
     for (label, _), reasons in sorted(kind2reasons.items(), key=lambda each: -len(each[1])):
         varies = ", as in" if len(set(reasons)) > 1 else ""

@@ -25,6 +25,11 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def without_figures(reason: str) -> str:
+    """Return what is common to reasons that differ only in their sizes."""
+    return re.sub(r"[\d,.]", "", reason)
+
+
 def clipped(text: str, width: int) -> str:
     """Shorten `text` to `width` by cutting its middle, since test ids often differ at the end."""
     if len(text) <= width:

@@ -13,7 +13,7 @@ from .writing import write_whole
 
 FORMAT = "pytest-gpulimits run"
 VERSION = 3
-MAX_BYTES = 512 * 2**20  # Over a million tests.
+MAX_BYTES = 512 * 2**20  # About a million tests.
 
 _HINT = "name a file that `pytest --gpu-report=FILE` wrote"
 _HINT_DAMAGED = "copy it again, or write it again with `pytest --gpu-report=FILE`"

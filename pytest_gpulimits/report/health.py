@@ -20,7 +20,7 @@ class Health:
     - `other_failures`: the number of tests that failed and are no GPU tests.
     - `name2gap`: why each empty or incomplete record cannot show that all tests ran.
     - `name2lag`: the age of each record that is old, or much older than the newest.
-    - `name2failures`: each record's failures outside GPU tests, with the first one's id.
+    - `name2failures`: the count of such failures in each record that does not name them.
     """
 
     failed: int
@@ -58,19 +58,15 @@ def health_of(matrix: Matrix) -> Health:
     name2gap = {name: gap for name, run in runs.items() if (gap := _gap(run))}
     name2lag = {name: lag for name, run in runs.items() if (lag := _lag(run, newest, now))}
     # Version 2 only counts these failures, and its runs may all have failed the same tests.
-    named = len(matrix.group2rows[Group.OUTSIDE])
-    unnamed = [run.other_failures for run in runs.values() if not run.failed_outside]
-    others = max([named, *unnamed])
-    name2failures = {name: _failures(run) for name, run in runs.items() if run.other_failures}
+    name2unnamed = {name: r.other_failures - len(r.failed_outside) for name, r in runs.items()}
+    others = max([len(matrix.group2rows[Group.OUTSIDE]), *name2unnamed.values()])
+    name2failures = {
+        name: f"has {counted(count, 'failure')} outside GPU tests, which only that run's log names"
+        for name, count in name2unnamed.items()
+        if count > 0
+    }
     failed, never_ran = len(matrix.failed), len(matrix.never_ran)
     return Health(failed, never_ran, others, name2gap, name2lag, name2failures)
-
-
-def _failures(run: RunRecord) -> str:
-    words = f"has {counted(run.other_failures, 'failure')} outside GPU tests"
-    if not run.failed_outside:
-        return f"{words}, which only that run's log names"
-    return f"{words}{', such as' if run.other_failures > 1 else ':'} {run.failed_outside[0].id}"
 
 
 def _gap(run: RunRecord) -> str | None:

@@ -289,6 +289,21 @@ def test_trials_reach_the_record_and_the_summary(record):
     )
 
 
+def test_a_check_that_skips_keeps_its_trials_and_has_not_run(record, capsys):
+    source = """
+        from pytest_gpulimits.exceptions import UnsupportedError
+        from pytest_gpulimits.launch.current import check_log
+        from pytest_gpulimits.report.record import TrialRecord
+
+        def test_it(gpu_device):
+            check_log().trials.append(TrialRecord("axes", "axis 0", "passed", None, 70_000))
+            raise UnsupportedError("no axis got past 2^31 elements")
+    """
+    (test,) = record(source).tests
+    assert (test.outcome, len(test.trials), gate()) == ("skipped", 1, 1)
+    assert "passed up to 70,000 elements on real hardware" in capsys.readouterr().out
+
+
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs pytest's own subtests")
 def test_a_test_whose_subtests_all_skip_has_not_run(record):
     source = """

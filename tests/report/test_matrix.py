@@ -190,7 +190,7 @@ def test_a_failure_outside_the_gpu_tests_is_named_and_counted_once():
     matrix = merged(naming, naming)
     (row,) = matrix.group2rows[Group.OUTSIDE]
     assert matrix.why(row) == "failed on H100 (sm_90, 80 GiB) at ci-1 and 1 more: assert 0"
-    assert health_of(matrix).notes[0] == ("0.json", "has 1 failure outside GPU tests: test_plain")
+    assert [name for name, _ in health_of(merged(naming, counting)).notes] == ["1.json"]
     assert health_of(matrix).everything_ran
 
 

@@ -131,16 +131,22 @@ def visit(open_page, records):
     return visit
 
 
+def shows_a_reason(page, test, verdict):
+    """Return whether the first row gives the reason of one of those trials, before it is opened."""
+    reasons = [" ".join(trial.reason.split()) for trial in test.trials if trial.verdict == verdict]
+    return any(reason in page.inner_text("#checks .test") for reason in reasons)
+
+
 def test_a_failed_check_shows_its_whole_message_and_its_reproducer_to_copy(visit, records):
     (test,) = (test for test in records["checks.json"].tests if test.outcome == "failed")
     trial = next(trial for trial in test.trials if trial.verdict == "failed")
     assert len(trial.message.splitlines()) > 1
-    assert "ignores_strides" in trial.reproducer
+    assert len(trial.reproducer.splitlines()) > 1
     compile(trial.reproducer, "the reproducer", "exec")
 
     page = visit("checks.json", view="checks")
     assert names(page)[0] == "test_checks.py::test_wrong"
-    assert " ".join(trial.reason.split()) in page.inner_text("#checks .test")
+    assert shows_a_reason(page, test, "failed")
     page.click("#checks .test")
     page.click("text=Copy reproducer")
     assert page.inner_text(".reproducer button") == "Copied"
@@ -158,7 +164,7 @@ def test_checks_that_are_too_large_for_the_card_say_so(visit, records):
     reason = next(trial.reason for trial in test.trials if trial.verdict == "not checked")
     page = visit("checks.json", view="checks", q=" ".join(reason.split()), past="no")
     assert names(page) == [test.id]
-    assert " ".join(reason.split()) in page.inner_text("#checks .test")
+    assert shows_a_reason(page, test, "not checked")
     page = visit("checks.json", view="checks", past="not run")
     assert names(page) == ["test_checks.py::test_huge"]
     assert "needs 4 TiB" in page.inner_text("#checks .test")

@@ -17,6 +17,9 @@ function* intervals(spans, from, to) {
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const most = (items, value) => items.reduce((best, item) => Math.max(best, value(item)), 0);
 
+// A test has several spans if it reserved memory while it ran, as a check does.
+const testOf = (span) => `${span.record}\n${span.id}`;
+
 function showMemory() {
   if (find("#timelines").firstChild) return;
   data.timelines.forEach(showTimeline);
@@ -38,7 +41,7 @@ function showTimeline({ title, source, records, usable, spans: packed }) {
     source,
     counted(holders.length, "claim"),
     `at most ${size(fullest)} at once${usable ? ` of ${size(usable)}` : ""}`,
-    waiters.length ? `${counted(waiters.length, "test")} waited, ${waited} in all` : "no waits",
+    waiters.length ? `${counted(new Set(waiters.map(testOf)).size, "test")} waited, ${waited} in all` : "no waits",
   ].join(" · ");
   const canvas = element("canvas", { role: "img", ariaLabel: `Claims over time: ${facts}` });
   const readout = element("div", { className: "readout" });
@@ -84,12 +87,11 @@ function blockers(waiter, spans) {
   const overlap = (span) => Math.min(span.stop, waiter.start) - Math.max(span.start, waiter.asked);
   const conflicts = (span) => waiter.whole || span.whole || (waiter.claim && span.claim);
   const weight = (span) => Math.max(span.claim, 1) * overlap(span);
-  const key2span = new Map(); // A check reserves memory many times.
+  const key2span = new Map();
   const candidates = spans.filter((span) => overlap(span) > 0 && conflicts(span));
   for (const span of candidates.sort((a, b) => b.whole - a.whole || weight(b) - weight(a))) {
-    const key = `${span.record}\n${span.id}`;
-    const isItself = span.id === waiter.id && span.record === waiter.record;
-    if (!isItself && !key2span.has(key)) key2span.set(key, span);
+    const key = testOf(span);
+    if (key !== testOf(waiter) && !key2span.has(key)) key2span.set(key, span);
   }
   return [...key2span.values()];
 }

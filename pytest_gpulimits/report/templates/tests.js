@@ -23,7 +23,8 @@ function showTests({ q, outcome, on, group }) {
   fill(find("#tests"), matches, 200, (row, previous) => {
     const line = testRow(row, [row.why], data.columns.map((_, number) => matrixCell(row, number)));
     if (row.group === previous?.group) return [line];
-    return [wideRow("heading", "th", data.columns.length + 1, data.groups[row.group]), line];
+    const title = element("span", {}, data.groups[row.group]);
+    return [wideRow("heading", "th", data.columns.length + 1, title), line];
   });
 }
 
