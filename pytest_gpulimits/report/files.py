@@ -12,8 +12,8 @@ from .schema import DamageError, parse_run
 from .writing import write_whole
 
 FORMAT = "pytest-gpulimits run"
-VERSION = 2
-MAX_BYTES = 512 * 2**20  # Over a million tests.
+VERSION = 3
+MAX_BYTES = 512 * 2**20  # About a million tests.
 
 _HINT = "name a file that `pytest --gpu-report=FILE` wrote"
 _HINT_DAMAGED = "copy it again, or write it again with `pytest --gpu-report=FILE`"

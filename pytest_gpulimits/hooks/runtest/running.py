@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ...arrays.fence.unwritten import ComparisonChecker
     from ...exceptions import KernelFaultError
     from ...hardware.specs.records import DeviceError
+    from ...report.record import ReservationRecord
     from ..skipping.decide import Skip
     from ..skipping.requirements import Requirements
     from .fence_reruns import FenceNote
@@ -89,6 +90,7 @@ class GpuTest:
     check_log: how `gpu_check` reaches `trials` and the settings. Written by runtest/checks.py.
     fencing: its fence, if it asks for one. Written by runtest/fence.py.
     facts: its entry in the run record so far. Written by reporting/annotate.py.
+    reservations: the memory that it reserved while it ran. Written by reporting/reservations.py.
     """
 
     item: pytest.Item
@@ -110,6 +112,7 @@ class GpuTest:
     check_log: CheckLog | None = None
     fencing: Fencing | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    reservations: list["ReservationRecord"] = field(default_factory=list)
 
     @property
     def requirements(self) -> "Requirements":
