@@ -1,19 +1,19 @@
 """Each kind of overflow is named at its line, and its fixed twin and sound wraps are not."""
 
 import inspect
-import linecache
 import re
 
 import pytest
+
+from .watches import ROWS, WIDTH, assert_sound, named_line
 
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-pytestmark = pytest.mark.triton
+from pytest_gpulimits.triton.capture.tensors import is_known  # noqa: E402
 
-WIDTH = 4096
-ROWS = 2**19 + 3  # Three rows start at or past element 2^31.
+pytestmark = pytest.mark.triton
 
 
 @pytest.fixture
@@ -26,16 +26,6 @@ def launch(dry_run):
         return watch
 
     return run
-
-
-def named_line(watch):
-    file, line = re.match(r"(.*?):(\d+), in", watch.fault).groups()
-    return linecache.getline(file, int(line))
-
-
-def assert_sound(watch):
-    assert (watch.fault, watch.illegal_launch, watch.gaps) == (None, None, [])
-    assert watch.accesses
 
 
 # Each kernel is wrong when T is tl.int32, at the line that says so, and sound when it is tl.int64.
@@ -338,7 +328,7 @@ def from_a_float(x, width, rows):
 @triton.jit
 def guarded_by_data(x, width, rows):
     if tl.load(x) > 0:
-        tl.store(x + tl.program_id(0) * width, 1.0)
+        tl.store(x + (tl.program_id(0) + 1).to(tl.int64) * width, 1.0)
 
 
 @triton.jit
@@ -397,3 +387,93 @@ def test_an_index_that_a_kernel_wrote_is_known_unless_it_was_a_float(dry_run, dt
 def test_launch_limits(launch, grid, limit):
     refusal = launch(product, grid, 0, 0, tl.int64).illegal_launch
     assert limit in refusal if limit else refusal is None
+
+
+@pytest.mark.parametrize(
+    ("grid", "options", "reason"),
+    [
+        ((2**16 - 1, 2**15), {}, None),
+        ((2**16, 2**15), {}, "2,147,483,648 programs in a C int, gets -2,147,483,648"),
+        ((2**17, 2**15), {}, "gets 0, and launches nothing"),
+        ((2**17 + 1, 2**15), {}, None),
+        ((2**30,), {"num_ctas": 2}, "num_ctas=2 multiplies grid.x, and grid.x is past the limit"),
+        ((2, 1, 1, 1), {}, None),
+    ],
+)
+def test_the_grids_that_tritons_launcher_drops(launch, grid, options, reason):
+    watch = launch(product, grid, 0, 0, tl.int64, **options)
+    if reason:
+        assert reason in watch.illegal_launch
+    else:
+        assert_sound(watch)
+
+
+@pytest.mark.parametrize(
+    ("grid", "keywords", "error"),
+    [
+        ((1,), {"waves_per_eu": 2}, KeyError),
+        ((1,), {"stream": 0}, AssertionError),
+        ((1,), {"num_warps": 3}, AssertionError),
+        ((1,), {"width": 1}, TypeError),
+        ((1.0,), {}, TypeError),
+        (1, {}, TypeError),
+    ],
+)
+def test_a_mistake_that_triton_would_refuse(dry_run, grid, keywords, error):
+    with dry_run.watching() as watch, pytest.raises(error) as raised:
+        product[grid](torch.empty(WIDTH), WIDTH, 1, tl.int64, **keywords)
+    assert watch.compile_error is raised.value
+
+
+@pytest.mark.parametrize("arch", ["gfx942"])
+def test_an_option_of_the_devices_own_backend(launch):
+    assert_sound(launch(product, (1,), WIDTH, 1, tl.int64, waves_per_eu=2))
+
+
+@triton.jit
+def strays_once(x, width, program, trip):
+    for n in range(tl.program_id(0) % 7 + 100):
+        is_chosen = (n == trip) & (tl.program_id(0) == program)
+        tl.store(x + tl.where(is_chosen, -1, n), 1.0)
+
+
+def test_a_small_launch_is_evaluated_in_every_program_and_trip(launch):
+    fault = launch(strays_once, (500,), WIDTH, 250, 50, rows=3).fault
+    assert "reaches element -1 of x" in fault
+    assert "in program (250, 0, 0)" in fault
+    assert launch(strays_once, (500,), WIDTH, 251, 105, rows=3).fault  # Its last trip.
+    assert_sound(launch(strays_once, (500,), WIDTH, 250, 105, rows=3))
+
+
+def test_a_small_launch_that_is_too_long_is_sampled(launch):
+    assert_sound(launch(carried_pointer, (1,), 0, 2**30, rows=3))
+
+
+@triton.jit
+def through_a_table(table, lengths, extra):
+    n = tl.program_id(0)
+    pointer = tl.load(table + n).to(tl.pointer_type(tl.int32))
+    tl.store(pointer + tl.arange(0, 64), 1, mask=tl.arange(0, 64) < tl.load(lengths + n) + extra)
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_table_of_pointers(dry_run, extra):
+    with dry_run.watching() as watch:
+        arrays = [torch.zeros(n, dtype=torch.int32) for n in (64, 30)]
+        table = torch.tensor([each.data_ptr() for each in arrays])
+        through_a_table[(2,)](table, torch.tensor([64, 30]), extra)
+    if extra:
+        assert "element 30 of the tensor at table[1], whose storage has elements 0 to 29" in (
+            watch.fault
+        )
+    else:
+        assert_sound(watch)
+        assert not any(map(is_known, arrays))
+
+
+def test_a_pointer_to_no_known_tensor_is_not_sound(dry_run):
+    with dry_run.watching() as watch:
+        known = torch.zeros(64, dtype=torch.int32)
+        through_a_table[(2,)](torch.tensor([known.data_ptr(), 4096]), torch.tensor([64, 30]), 0)
+    assert watch.fault is None
+    assert "the store at" in watch.gaps[0].reason

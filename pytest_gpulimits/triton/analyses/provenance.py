@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..ir.operations import ACCESSES
 from ..ir.ttir import Module, Operation
 
-READS = ("tt.load", "tt.descriptor_load")
-ACCESSES = (
-    *READS,
-    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.descriptor_store", "tt.descriptor_reduce"),
-)
+# Stands for a position, where a pointer was cast from an integer, such as an entry of a table.
+FROM_INTEGER = -1
 
 
 def sources(module: Module) -> dict[int, frozenset[int]]:
@@ -20,15 +18,24 @@ def sources(module: Module) -> dict[int, frozenset[int]]:
             for origins, targets in _flows(module, function, operation):
                 for origin, target in zip(origins, targets, strict=False):
                     flows[origin].append(target)
-    found: dict[int, frozenset[int]] = {}
     parameters = zip(module.kernel.regions[0][0].arguments, module.kernel.types, strict=True)
-    for position, (parameter, kind) in enumerate(parameters):
-        pending = [parameter] if kind.pointer or kind.element == "tensordesc" else []
+    found: dict[int, frozenset[int]] = {}
+
+    def spread(start: int, position: int) -> None:
+        pending = [start]
         while pending:
             value = pending.pop()
             if position not in found.setdefault(value, frozenset()):
                 found[value] |= {position}
                 pending += flows[value]
+
+    for position, (parameter, kind) in enumerate(parameters):
+        if kind.pointer or kind.element == "tensordesc":
+            spread(parameter, position)
+    for function in module.functions.values():
+        for operation in function.inside():
+            if operation.name == "tt.int_to_ptr" and operation.results[0] not in found:
+                spread(operation.results[0], FROM_INTEGER)
     return found
 
 

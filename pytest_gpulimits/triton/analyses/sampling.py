@@ -1,76 +1,164 @@
-"""Choose a few programs of a launch's grid, and evaluate them."""
+"""Evaluate a small launch whole, and a large one by a sample of its programs and loop trips."""
 
 import bisect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, NamedTuple
 
 from ...hardware.specs.records import Dim3
+from ..ir import loops
+from ..ir.integers import Value, scalar
+from ..ir.operations import ACCESSES
 from ..ir.ttir import Operation
-from .accesses import Buffer, Finding
-from .evaluator import Kernel, Trace, run_program
-from .provenance import ACCESSES
+from ..ir.walker import TooMuchWork
+from .accesses import Buffer
+from .bugs import KernelBug
+from .evaluator import BoundKernel, Evaluation, Evaluator
 
-# A grid of up to this many programs is evaluated whole.
+# A launch is evaluated whole if no storage is larger than this, and it takes no more work than
+# this, which is a fraction of a second.
+_SMALL_BYTES, _SMALL_WORK = 2**24, 2**28
+# In a grid of up to this many programs, each is sampled.
 _SMALL_GRID = 8
 # The most programs to add, in search of accesses that the grid's far corners do not reach.
 _EXTRA_PROGRAMS = 24
+# A loop runs this many trips at its start and at its end. If it carries an integer that cannot be
+# extrapolated, or is a `while`, it runs whole if it is no longer than _MOST_TRIPS.
+_FIRST_TRIPS, _LAST_TRIPS, _MOST_TRIPS = 2, 2, 64
 
 
-@dataclass
-class Evaluation:
-    """What the sampled programs of one launch did.
-
-    - `finding`, `program`: the first bug, if any, and the program that has it.
-    - `reached`, `undecided`: as in `Trace`, over all of the programs.
-    """
-
-    finding: Finding | None = None
-    program: Dim3 = (0, 0, 0)
-    reached: set[Operation] = field(default_factory=set)
-    undecided: set[Operation] = field(default_factory=set)
-    farthest_bytes: int = 0
-    farthest_elements: int = 0
+def evaluate(kernel: BoundKernel) -> Evaluation:
+    """Evaluate a launch, up to its first bug."""
+    buffers = [*kernel.buffers.values(), *kernel.pointees]
+    try:
+        if all(len(each.storage) <= _SMALL_BYTES for each in buffers):
+            with suppress(TooMuchWork):
+                return _evaluate_whole(kernel)
+        return _evaluate_sample(kernel)
+    except KernelBug as bug:
+        return Evaluation(bug.with_traceback(None))
 
 
-def evaluate(kernel: Kernel) -> Evaluation:
+def _evaluate_whole(kernel: BoundKernel) -> Evaluation:
+    evaluator = Evaluator(kernel, _SMALL_WORK)
+    for _ in evaluator.run_grid():
+        pass
+    return evaluator.evaluation
+
+
+def _evaluate_sample(kernel: BoundKernel) -> Evaluation:
     """Evaluate the grid's corners, programs near its end, and those that go furthest."""
-    evaluation, traces = Evaluation(), dict[Dim3, Trace]()
-
-    def run(program: Dim3) -> Trace:
-        if program not in traces:
-            evaluation.program = program
-            traces[program] = trace = run_program(kernel, program)
-            evaluation.reached |= trace.reached
-            evaluation.undecided |= trace.undecided
-            evaluation.farthest_bytes = max(evaluation.farthest_bytes, trace.farthest_bytes)
-            evaluation.farthest_elements = max(
-                evaluation.farthest_elements, trace.farthest_elements
-            )
-        return traces[program]
-
-    grid = kernel.grid
+    sampler, grid = _Sampler(kernel), kernel.grid
     longest = grid.index(max(grid))
     functions = kernel.module.functions.values()
     unseen = {each for f in functions for each in f.inside() if each.name in ACCESSES}
-    try:
-        for program in _corners(grid):
-            trace = run(program)
-            if program[longest] == grid[longest] - 1:
-                unseen -= trace.reached | trace.undecided
-        for program in _near_the_end(grid):
-            if unseen:
-                unseen -= run(program).reached
-        for program in _last_strides(grid, run):
-            run(program)
-        for buffer in kernel.buffers.values():
-            if _misses_largest(buffer, traces.values()):
-                _seek_largest(grid, buffer, run)
-    except Finding as finding:
-        evaluation.finding = finding.with_traceback(None)
-    return evaluation
+    for program in _corners(grid):
+        trace = sampler.trace(program)
+        if program[longest] == grid[longest] - 1:
+            unseen -= trace.reached | sampler.evaluation.undecided
+    for program in _near_the_end(grid):
+        if unseen:
+            unseen -= sampler.trace(program).reached
+    for program in _last_strides(grid, sampler.trace):
+        sampler.trace(program)
+    for buffer in kernel.buffers.values():
+        if _misses_largest(buffer, sampler.program2trace.values()):
+            _seek_largest(grid, buffer, sampler.trace)
+    return sampler.evaluation
+
+
+class _IndexLoad(NamedTuple):
+    """A load from a buffer of indices, with its lowest and highest address."""
+
+    operation: Operation
+    buffer: Buffer
+    low: int
+    high: int
+
+
+@dataclass
+class _Trace:
+    """What one program did, by which further programs are chosen.
+
+    - `reached`: the accesses that had an active lane, and were found sound.
+    - `index_loads`: in the order that they were made.
+    - `loop2counters`: the values of each `for` loop's counter, the first time that it was reached.
+    """
+
+    reached: set[Operation] = field(default_factory=set)
+    index_loads: list[_IndexLoad] = field(default_factory=list)
+    loop2counters: dict[Operation, range] = field(default_factory=dict)
+
+
+class _Sampler(Evaluator):
+    """Evaluates one program at a time, and skips the middle trips of its loops.
+
+    Attributes:
+        program2trace: The programs that have run.
+        _trace: That of the one that is running.
+    """
+
+    most_while_trips = _MOST_TRIPS
+
+    def __init__(self, kernel: BoundKernel) -> None:
+        super().__init__(kernel, math.inf)
+        self.program2trace: dict[Dim3, _Trace] = {}
+        self._trace = _Trace()
+
+    def trace(self, program: Dim3) -> _Trace:
+        """Run a program, unless it has run already."""
+        if program not in self.program2trace:
+            self._trace = self.program2trace[program] = _Trace()
+            self.run(program)
+        return self.program2trace[program]
+
+    def note_access(self, operation: Operation, buffer: Buffer, low: int, high: int) -> None:
+        super().note_access(operation, buffer, low, high)
+        self._trace.reached.add(operation)
+        if operation.name == "tt.load" and buffer.largest is not None:
+            self._trace.index_loads.append(_IndexLoad(operation, buffer, low, high))
+
+    def run_trips(self, loop: Operation, bounds: list[Value], carried: list[Any]) -> list[Any]:
+        start, stop, step = (each.machine.item() for each in bounds)
+        counters, dtype = range(start, stop, max(step, 1)), bounds[0].machine.dtype
+        traits = bounds[0].traits | bounds[2].traits
+        self._trace.loop2counters.setdefault(loop, counters)
+        widths, count = loops.linear_widths(loop), len(counters)
+        pairs = zip(carried, widths, strict=True)
+        irregular = any(type(value) is Value and width is None for value, width in pairs)
+        first = count if irregular and count <= _MOST_TRIPS else min(count, _FIRST_TRIPS)
+        wanted = {*range(first), *range(max(0, count - _LAST_TRIPS), count)}
+        previous, done, loads = carried, 0, []
+        while pending := [trip for trip in wanted if done <= trip < count]:
+            trip = min(pending)
+            if trip > done:
+                carried = [
+                    loops.extrapolated(*each, trip - done)
+                    for each in zip(previous, carried, widths, strict=True)
+                ]
+            previous, mark = carried, len(self._trace.index_loads)
+            counter = scalar(counters[trip], dtype, traits)
+            carried = self.run_region(loop, 0, [counter, *carried])
+            done = trip + 1
+            loads.append(self._trace.index_loads[mark:])
+            if done == _FIRST_TRIPS:
+                for more in loops.trips_to_overflow(previous, carried, widths):
+                    wanted |= {done + more, done + more + 1}  # It overflows, and then is used.
+                wanted.update(_trips_to_largest(*loads[:2]))
+        if counters:
+            self.next_counter(loop, scalar(counters[-1], dtype), bounds[2])
+        return carried
+
+
+def _trips_to_largest(first: Sequence[_IndexLoad], second: Sequence[_IndexLoad]) -> Iterator[int]:
+    """Yield the trip in which each load would read its buffer's largest index, from two trips."""
+    for (load, buffer, low, high), (again, _, moved, _) in zip(first, second, strict=False):
+        if load is again and moved != low and buffer.largest is not None:
+            yield (buffer.largest - (low if moved > low else high)) // (moved - low)
 
 
 def _programs(axes: Sequence[Iterable[int]]) -> list[Dim3]:
@@ -89,7 +177,7 @@ def _near_the_end(grid: Dim3) -> list[Dim3]:
     return sorted(near, key=sum, reverse=True)[:_EXTRA_PROGRAMS]
 
 
-def _last_strides(grid: Dim3, run: Callable[[Dim3], Trace]) -> Iterator[Dim3]:
+def _last_strides(grid: Dim3, run: Callable[[Dim3], _Trace]) -> Iterator[Dim3]:
     """Yield the program that takes the last item of each grid-stride loop, which any may do."""
     far = grid[0] - 1, grid[1] - 1, grid[2] - 1
 
@@ -107,13 +195,13 @@ def _last_strides(grid: Dim3, run: Callable[[Dim3], Trace]) -> Iterator[Dim3]:
                     yield along(axis, min(rest // pitch, far[axis]))
 
 
-def _misses_largest(buffer: Buffer, traces: Iterable[Trace]) -> bool:
+def _misses_largest(buffer: Buffer, traces: Iterable[_Trace]) -> bool:
     """Whether the programs load from a buffer of indices, but not around its largest."""
-    loads = [each for trace in traces for each in trace.index_loads if each[1] is buffer]
+    loads = [each for trace in traces for each in trace.index_loads if each.buffer is buffer]
     return bool(loads) and not any(low <= (buffer.largest or 0) <= high for *_, low, high in loads)
 
 
-def _seek_largest(grid: Dim3, buffer: Buffer, run: Callable[[Dim3], Trace]) -> None:
+def _seek_largest(grid: Dim3, buffer: Buffer, run: Callable[[Dim3], _Trace]) -> None:
     """Run the program that loads the buffer's largest value, by interpolation or bisection.
 
     This assumes that later programs load later addresses. Where they do not, it only runs a few

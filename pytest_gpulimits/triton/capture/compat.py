@@ -1,6 +1,7 @@
 """Every use of a private name of Triton: intercepting launches, and compiling them to TTIR."""
 
 import hashlib
+import operator
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -27,13 +28,15 @@ class KernelCall(NamedTuple):
 
     - `arguments`: the name and value of each parameter of the TTIR's function. A value is a
       tensor, a scalar or a `HostDescriptor`.
+    - `ctas`: its `num_ctas`, the blocks that make up one program.
     - `configuration`: the autotuner's choice as text, or "" if the kernel is not autotuned.
     """
 
     name: str
     ttir: str
-    grid: Sequence[Any]
+    grid: Sequence[int]
     warps: int
+    ctas: int
     arguments: Sequence[tuple[str, Any]]
     configuration: str = ""
 
@@ -44,6 +47,14 @@ class HostDescriptor(NamedTuple):
     base: Any
     shape: Sequence[int]
     strides: Sequence[int]
+
+
+class RefusedByTriton(Exception):
+    """Triton would raise `error` for a launch, on a GPU too."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(str(error))
+        self.error = error
 
 
 def unreadable(why: object) -> UnsupportedError:
@@ -79,7 +90,7 @@ class _Driver:
     def get_active_torch_device(self) -> Any:
         import torch
 
-        return torch.device("cpu")
+        return torch.device("cuda", 0)
 
     def get_benchmarker(self) -> None:
         """Triton 3.3 asks for this when it decorates a kernel. Nothing is benchmarked."""
@@ -115,7 +126,7 @@ class PendingLaunch(NamedTuple):
     - `module`, `name`: those of the kernel's function.
     - `values`: the arguments as they were given.
     - `is_warmup`: whether it is only to be compiled.
-    - `compile`: returns a `KernelCall` for each autotune configuration.
+    - `compile`: returns a `KernelCall` for each autotune configuration, or raises RefusedByTriton.
     - `run`: makes the launch, and returns what Triton does.
     - `variants`: the name and constexpr values of each kernel that it is known to launch. Those
       below an autotuner are known once `compile` or `run` has been called.
@@ -185,6 +196,8 @@ class Interception(threading.local):
                 compiled = self._compiled = list[KernelCall]()
                 try:
                     compile_(compiled, kernel, args, kwargs)
+                except triton.CompilationError as error:
+                    raise RefusedByTriton(error) from None
                 finally:
                     self._compiled = None
                 return compiled
@@ -276,11 +289,15 @@ def _compile_kernel(
         )
     except (AttributeError, ImportError, TypeError) as error:
         raise unreadable(error) from None
-    # These two raise for the user's mistakes, such as a missing argument or an unknown name.
-    bound, specialization, _ = binder(*args, **kwargs)
-    _ = kernel.cache_key
     try:
+        # These raise for the user's mistakes, such as a missing argument or an unknown name.
+        bound, specialization, _ = binder(*args, **kwargs)
+        _ = kernel.cache_key
         options = backend.parse_options(dict(kwargs))
+        _check_keywords(kwargs, [*bound, *vars(options)])
+    except Exception as error:
+        raise RefusedByTriton(error) from None
+    try:
         types = [kind for kind, *_ in specialization]
         leaves = list(_leaves(types, list(bound.values())))
         constants = {path: value for path, kind, value in leaves if kind == "constexpr"}
@@ -300,7 +317,25 @@ def _compile_kernel(
     except (AttributeError, ImportError, TypeError) as error:
         raise unreadable(error) from None
     grid = given["grid"](bound) if callable(given["grid"]) else given["grid"]
-    compiled.append(KernelCall(kernel.__name__, ttirs[key], grid, options.num_warps, arguments))
+    sizes = _grid_sizes(grid), options.num_warps, options.num_ctas
+    compiled.append(KernelCall(kernel.__name__, ttirs[key], *sizes, arguments))
+
+
+def _check_keywords(keywords: Iterable[str], known: Sequence[str]) -> None:
+    """Raise what Triton does for a keyword that is neither a parameter nor its backend's option."""
+    for name in keywords:
+        if name in ("device", "device_type", "stream"):
+            raise AssertionError(f"{name} option is deprecated; Triton takes no such keyword")
+        if name not in known:
+            raise KeyError(f"Keyword argument {name} was specified but unrecognised")
+
+
+def _grid_sizes(grid: Any) -> list[int]:
+    """Read a grid as Triton does: it takes one to three integers, and ignores any more."""
+    try:
+        return [operator.index(grid[axis]) for axis in range(max(1, min(len(grid), 3)))]
+    except (TypeError, IndexError) as error:
+        raise RefusedByTriton(type(error)(f"the grid is {grid!r}: {error}")) from None
 
 
 def _prepared(kernel: Any, target: Any) -> tuple[Any, ...]:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ...exceptions import InputError, UnsupportedError, is_explained
 from ...hardware.specs.profiles import profile
 from ...hardware.specs.records import DeviceInfo
 from . import compat, pretend
 from .compat import PendingLaunch
-from .tensors import ShapesOnly, untouched
+from .tensors import ShapesOnly, noting_addresses, untouched
 from .watch import Watch, stoppable
 
 __tracebackhide__ = is_explained
@@ -42,8 +42,12 @@ class DryRun:
             patches += compat.Interception(self._launched, benchmarks=False).patches()
         except UnsupportedError as error:
             self._obstacle = error
-        with compat.patched(patches):
+        with compat.patched(patches), noting_addresses():
             yield
+
+    def cuda_means_cpu(self) -> AbstractContextManager[object]:
+        """Within the block, a tensor that is asked for on "cuda" is made on the CPU."""
+        return pretend.CudaMeansCpu()
 
     @contextmanager
     def watching(self) -> Iterator[Watch]:

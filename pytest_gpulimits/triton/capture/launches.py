@@ -1,46 +1,47 @@
-"""Judge one Triton launch: turn its tensors into buffers, evaluate it, and word the result."""
+"""Evaluate one Triton launch: check its grid, run its kernel's integers, and word the result."""
 
-import hashlib
-import weakref
+import ctypes
+import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
-from ...hardware.specs.records import DeviceInfo
+from ...hardware.specs.records import DeviceInfo, Dim3
 from ...launch import planner
 from ..analyses import provenance
-from ..analyses.accesses import Buffer, Descriptor, noun, source_of
-from ..analyses.evaluator import Kernel, may_write
-from ..analyses.executor import Memory, execute
-from ..analyses.sampling import Evaluation, evaluate
-from ..ir.integers import plain
+from ..analyses.accesses import Buffer
+from ..analyses.bugs import StrayAccess, noun, source_of
+from ..analyses.evaluator import BoundKernel, Evaluation
+from ..analyses.executor import execute
+from ..analyses.provenance import FROM_INTEGER
+from ..analyses.sampling import evaluate
+from ..ir.operations import may_write
 from ..ir.ttir import Module, ParseError, parse
-from .compat import HostDescriptor, KernelCall, unreadable
-from .tensors import MOST_INTEGER_BYTES, holds_integers, is_affordable, is_known
+from .buffers import as_argument, as_buffer, as_known_storage, fingerprint, pointees_of, tensors_of
+from .compat import KernelCall, unreadable
+from .tensors import holds_integers, is_affordable, is_known
 
 
 class Gap(NamedTuple):
-    """Something that could not be judged, and the bytes of the largest storage that it concerns."""
+    """Something that could not be checked, and the bytes of the largest storage concerned."""
 
     reason: str
     nbytes: int
 
 
 @dataclass
-class Judgement:
-    """What the evaluator made of some launches.
+class LaunchTotals:
+    """What the evaluator found in some launches.
 
-    - `slack`: how many bytes outside its storage an access may lie, and be no finding.
+    - `slack`: how many bytes outside its storage an access may lie, and be no bug.
     - `fault`: an overflow or a stray access, with its source line.
     - `overrun`: for a stray access, the bytes of the storage that it lies outside.
-    - `illegal_launch`: a grid that the device would refuse.
+    - `illegal_launch`: a grid that the device would refuse, or that Triton would drop.
     - `accesses`: how many of the kernels' accesses were reached, and found sound.
     - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane of those from
       the start of its tensor.
+    - `largest_bytes`: the size of the largest storage that a kernel was given.
     """
 
     slack: int = 0
@@ -50,15 +51,17 @@ class Judgement:
     accesses: int = 0
     farthest_bytes: int = 0
     farthest_elements: int = 0
+    largest_bytes: int = 0
     gaps: list[Gap] = field(default_factory=list)
 
 
-class _Compiled(NamedTuple):
-    """A parsed kernel, its pointers' sources, and the positions of the arguments it may write."""
+class _ParsedKernel(NamedTuple):
+    """A kernel, its pointers' sources, and the positions of the arguments that it may write."""
 
     module: Module
     sources: Mapping[int, frozenset[int]]
     written: frozenset[int]
+    casts_to_pointers: bool
 
 
 # The latest evaluations, by all that they depend on. Most launches recur: a wrapper that makes its
@@ -67,104 +70,120 @@ _evaluations: dict[Hashable, Evaluation] = {}
 _MOST_EVALUATIONS = 500  # Each holds on to parts of its kernel.
 
 
-def judge(calls: Sequence[KernelCall], device: DeviceInfo, judgement: Judgement) -> list[Any]:
-    """Add a launch's autotune configurations to `judgement`, up to the first bug.
+def evaluate_launch(
+    calls: Sequence[KernelCall], device: DeviceInfo, totals: LaunchTotals
+) -> list[Any]:
+    """Add a launch's autotune configurations to `totals`, up to the first bug.
 
     Return the tensors that the launch may write.
     """
-    if len(_evaluations) > _MOST_EVALUATIONS:
-        _evaluations.clear()
     # An autotuner passes over a configuration that has too many threads.
     fitting = [e for e in calls if e.warps * device.wave_size <= device.limits.block_threads]
     written = []
     for call in fitting or calls:
-        launch = planner.as_launch(call.grid, call.warps * device.wave_size)
-        chosen = f" with {call.configuration}" if call.configuration else ""
-        if 0 in launch.grid:  # Triton launches nothing.
+        grid, chosen = _grid(call), f" with {call.configuration}" if call.configuration else ""
+        if 0 in grid:  # Triton launches nothing.
             continue
-        if violation := planner.violation(launch, device.limits):
-            judgement.illegal_launch = (
-                f"{call.name}{chosen} cannot launch on {device.label} with grid {launch.grid} "
+        if violation := _violation(call, device):
+            totals.illegal_launch = (
+                f"{call.name}{chosen} cannot launch on {device.label} with grid {grid} "
                 f"and {call.warps} warps: {violation}"
             )
             break
-        compiled = _compiled(call.ttir)
-        if len(compiled.module.kernel.types) != len(call.arguments):
-            raise unreadable(f"the parameters of {call.name} do not match its arguments")
-        tensors = _tensors(call)
-        outputs = [tensors[n] for n in compiled.written if n in tensors]
+        kernel, outputs = _bound(call)
         written += outputs
-        buffers = {n: _buffer(call.arguments[n][0], each, outputs) for n, each in tensors.items()}
-        arguments = [_argument(value) for _, value in call.arguments]
-        kernel = Kernel(
-            compiled.module, compiled.sources, launch.grid, arguments, buffers, judgement.slack
-        )
-        key = call.ttir, launch.grid, kernel.slack, _fingerprint(kernel, tensors)
-        if key not in _evaluations:
-            try:
-                _evaluations[key] = evaluate(kernel)
-            except ParseError as error:
-                raise unreadable(error) from None
-        evaluation = _evaluations[key]
-        if evaluation.finding:
-            where = f"in program {evaluation.program}{chosen}"
-            judgement.fault = evaluation.finding.describe(call.name, where)
-            judgement.overrun = evaluation.finding.overrun
+        buffers = [*kernel.buffers.values(), *kernel.pointees]
+        totals.largest_bytes = max(totals.largest_bytes, _most_bytes(buffers))
+        # An index may count bytes, and a block's last lanes may lie past the end.
+        kernel = replace(kernel, slack=totals.slack, largest_index=2 * totals.largest_bytes)
+        evaluation = _evaluation(call, kernel)
+        if bug := evaluation.bug:
+            totals.fault = bug.describe(call.name, f"in program {bug.program}{chosen}")
+            totals.overrun = len(bug.buffer.storage) if isinstance(bug, StrayAccess) else None
             break
-        judgement.accesses += len(evaluation.reached)
-        judgement.farthest_bytes = max(judgement.farthest_bytes, evaluation.farthest_bytes)
-        judgement.farthest_elements = max(judgement.farthest_elements, evaluation.farthest_elements)
+        totals.accesses += len(evaluation.reached)
+        totals.farthest_bytes = max(totals.farthest_bytes, evaluation.farthest_bytes)
+        totals.farthest_elements = max(totals.farthest_elements, evaluation.farthest_elements)
         for each in sorted(evaluation.undecided, key=lambda each: each.places):
             reason = (
                 f"the {noun(each)} at {source_of(each.places)}, in {call.name}, depends on "
                 "values that a dry run does not compute"
             )
-            concerned = kernel.reachable(each.operands) or list(buffers.values())
-            judgement.gaps.append(Gap(reason, _most_bytes(concerned)))
+            totals.gaps.append(Gap(reason, _most_bytes(kernel.reachable(each.operands) or buffers)))
         if not evaluation.reached and not evaluation.undecided:
             reason = f"the sampled programs of {call.name} reach none of its accesses"
-            judgement.gaps.append(Gap(reason, _most_bytes(list(buffers.values()))))
+            totals.gaps.append(Gap(reason, _most_bytes(buffers)))
     return written
 
 
 def write_integers(call: KernelCall) -> list[Any]:
     """Compute the indices that a launch writes to tensors on the host. Return those tensors."""
-    compiled, tensors = _compiled(call.ttir), _tensors(call)
+    parsed, tensors = _parsed(call.ttir), tensors_of(call)
     known = {
         n: each
         for n, each in tensors.items()
         if each.is_cpu and holds_integers(each) and is_known(each) and is_affordable(each)
     }
     # Integers of one byte are data, such as quantized values.
-    wanted = {n for n in compiled.written if n in known and known[n].itemsize > 1}
-    grid = planner.as_launch(call.grid, 1).grid
-    if not wanted or 0 in grid:
+    wanted = {n for n in parsed.written if n in known and known[n].itemsize > 1}
+    if not wanted or 0 in _grid(call) or FROM_INTEGER in parsed.written:
         return []
-    memories = {
-        n: Memory(each.untyped_storage().data_ptr(), _items(each, 1).numpy().view(np.uint8))
-        for n, each in known.items()
-    }
-    given = (_argument(value) for _, value in call.arguments)
-    arguments = [each if isinstance(each, int) else None for each in given]
-    computed = execute(compiled.module, compiled.sources, grid, arguments, memories, wanted)
-    return [tensors[n] for n in computed]
+    arguments = [as_argument(value) for _, value in call.arguments]
+    kernel = BoundKernel(parsed.module, parsed.sources, _grid(call), arguments, {})
+    storages = {n: as_known_storage(each) for n, each in known.items()}
+    return [tensors[n] for n in execute(kernel, storages, wanted)]
 
 
-def _fingerprint(kernel: Kernel, tensors: Mapping[int, Any]) -> Hashable:
-    """Return all that an evaluation depends on of the arguments, wherever their storage lies."""
-    parts: list[object] = []
-    for position, argument in enumerate(kernel.arguments):
-        if buffer := kernel.buffers.get(position):
-            if buffer.take and len(buffer.storage) > MOST_INTEGER_BYTES:
-                return object()  # Too large to read, so it equals no other.
-            parts += [
-                (buffer.name, buffer.address - buffer.storage.start, len(buffer.storage)),
-                buffer.take and hashlib.sha1(_items(tensors[position], 1).cpu().numpy()).digest(),
-                buffer.largest and buffer.largest - buffer.address,
-            ]
-        else:
-            parts.append(argument)  # A descriptor's shape and strides are among these.
-    return tuple(parts)
+def _grid(call: KernelCall) -> Dim3:
+    return planner.as_launch(call.grid, 1).grid
+
+
+def _violation(call: KernelCall, device: DeviceInfo) -> str | None:
+    """Say why the device would refuse the launch, or Triton drop it. Return None if it is legal."""
+    x, y, z = grid = _grid(call)
+    launch = planner.as_launch((x * call.ctas, y, z), call.warps * device.wave_size)
+    if violation := planner.violation(launch, device.limits):
+        if call.ctas > 1:
+            return f"num_ctas={call.ctas} multiplies grid.x, and {violation}"
+        return violation
+    programs = math.prod(grid)
+    if (wrapped := ctypes.c_int32(programs).value) <= 0:
+        return (
+            f"Triton counts its {programs:,} programs in a C int, gets {wrapped:,}, and launches "
+            "nothing, with no error. Give each program more work, so that there are under 2^31"
+        )
+    return None
+
+
+def _bound(call: KernelCall) -> tuple[BoundKernel, list[Any]]:
+    """Return the kernel with its arguments, and the tensors that it may write."""
+    parsed, tensors = _parsed(call.ttir), tensors_of(call)
+    if len(parsed.module.kernel.types) != len(call.arguments):
+        raise unreadable(f"the parameters of {call.name} do not match its arguments")
+    name2pointee = pointees_of(call) if parsed.casts_to_pointers else {}
+    outputs = [tensors[n] for n in parsed.written if n in tensors]
+    if FROM_INTEGER in parsed.written:
+        outputs += name2pointee.values()
+    buffers = {n: as_buffer(call.arguments[n][0], each, outputs) for n, each in tensors.items()}
+    # The type of a pointee's elements is not known, so its values are not used.
+    pointees = [as_buffer(name, each, [each]) for name, each in name2pointee.items()]
+    arguments = [as_argument(value) for _, value in call.arguments]
+    kernel = BoundKernel(parsed.module, parsed.sources, _grid(call), arguments, buffers, pointees)
+    return kernel, outputs
+
+
+def _evaluation(call: KernelCall, kernel: BoundKernel) -> Evaluation:
+    """Evaluate the kernel, unless that has lately been done with such arguments."""
+    if len(_evaluations) > _MOST_EVALUATIONS:
+        _evaluations.clear()
+    arguments = fingerprint(kernel.arguments, kernel.buffers, tensors_of(call))
+    key = call.ttir, kernel.grid, kernel.slack, kernel.largest_index, arguments, *kernel.pointees
+    if key not in _evaluations:
+        try:
+            _evaluations[key] = evaluate(kernel)
+        except ParseError as error:
+            raise unreadable(error) from None
+    return _evaluations[key]
 
 
 def _most_bytes(buffers: Sequence[Buffer]) -> int:
@@ -172,7 +191,7 @@ def _most_bytes(buffers: Sequence[Buffer]) -> int:
 
 
 @lru_cache(maxsize=256)
-def _compiled(ttir: str) -> _Compiled:
+def _parsed(ttir: str) -> _ParsedKernel:
     try:
         module = parse(ttir)
         sources = provenance.sources(module)
@@ -186,48 +205,5 @@ def _compiled(ttir: str) -> _Compiled:
         for operand in operation.operands
         for position in sources.get(operand, ())
     )
-    return _Compiled(module, sources, written)
-
-
-def _tensors(call: KernelCall) -> dict[int, Any]:
-    """Return the tensor at each position that has one."""
-    values = [each.base if type(each) is HostDescriptor else each for _, each in call.arguments]
-    return {n: each for n, each in enumerate(values) if isinstance(each, torch.Tensor)}
-
-
-def _buffer(name: str, tensor: Any, outputs: Sequence[Any]) -> Buffer:
-    """Describe a tensor. Its values count as unknown if it is among the kernel's own `outputs`."""
-    storage = tensor.untyped_storage()
-    addresses = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
-    changing = any(each.untyped_storage() is storage for each in outputs)
-    if changing or not (holds_integers(tensor) and is_known(tensor) and tensor.numel()):
-        return Buffer(name, tensor.data_ptr(), addresses)
-    largest = None
-    if tensor.itemsize > 1 and is_affordable(tensor):
-        signed = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
-        index = np.unravel_index(int(signed.argmax()), tensor.shape)
-        largest = tensor.data_ptr() + int(np.dot(index, tensor.stride())) * tensor.itemsize
-    # A weak reference, as the evaluator's own cycles must not keep a large tensor alive.
-    return Buffer(name, tensor.data_ptr(), addresses, partial(_take, weakref.ref(tensor)), largest)
-
-
-def _take(reference: Any, size: int, indices: Any) -> Any:
-    """Return some of the integers of `size` bytes that a tensor's storage holds, on any device."""
-    items = _items(reference(), size)
-    return items.take(torch.tensor(indices, device=items.device)).cpu().numpy()
-
-
-def _items(tensor: Any, size: int) -> Any:
-    """Return the tensor's whole storage, as integers of `size` bytes."""
-    storage = tensor.untyped_storage()
-    items = torch.empty(0, dtype=getattr(torch, f"int{8 * size}"), device=storage.device)
-    return items.set_(storage, 0, (storage.nbytes() // size,))
-
-
-def _argument(value: Any) -> int | Descriptor | None:
-    if type(value) is HostDescriptor:
-        shape, strides = ([plain(np.int64(n)) for n in ns] for ns in (value.shape, value.strides))
-        return Descriptor(plain(np.int64(value.base.data_ptr())), shape, strides)
-    if isinstance(value, torch.Tensor):
-        return int(value.data_ptr())
-    return int(value) if isinstance(value, int) else None
+    casts = any(FROM_INTEGER in each for each in sources.values())
+    return _ParsedKernel(module, sources, written, casts)

@@ -93,9 +93,10 @@ def evaluating_only(device: DeviceInfo, allocate: Callable[[int], Any]) -> Itera
         if launch.is_warmup:
             return launch.run()
         if all(is_known(each) and is_affordable(each) for each in _tensors(launch)):
+            compiled = launch.run()
             watch.note_length(launch.compile()[0])
             watch.variants |= launch.variants
-            return launch.run()
+            return compiled
         return watch.evaluate_only(launch, device)
 
     patches = Interception(on_launch, benchmarks=False).patches()

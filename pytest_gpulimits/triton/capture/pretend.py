@@ -86,28 +86,38 @@ class _DeviceContext(nullcontext[None]):
         super().__init__()
 
 
-class AsIfOnGpu(TorchFunctionMode):  # type: ignore[misc]
-    """While this is active, CPU tensors say that they are on "cuda", and "cuda" means the CPU."""
+class CudaMeansCpu(TorchFunctionMode):  # type: ignore[misc]
+    """While this is active, a tensor that is made on "cuda", or moved there, is on the CPU."""
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        kwargs, tensor = dict(kwargs or {}), torch.Tensor
+        kwargs = dict(kwargs or {})
+        if func is torch.Tensor.cuda:
+            return args[0]
+        if func is torch.Tensor.to:
+            args = [_on_cpu(each) for each in args]
+        if "device" in kwargs:
+            kwargs["device"] = _on_cpu(kwargs["device"])
+        return func(*args, **kwargs)
+
+
+class AsIfOnGpu(CudaMeansCpu):
+    """While this is active, CPU tensors also say that they are on "cuda"."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        tensor = torch.Tensor
         if func == tensor.device.__get__ and args[0].is_cpu:
             return torch.device("cuda", 0)
         if func == tensor.is_cuda.__get__ or func == tensor.is_cpu.__get__:
             return func == tensor.is_cuda.__get__
         if func is tensor.get_device:
             return 0
-        if func is tensor.cuda:
-            return args[0]
         if func in (tensor.tolist, tensor.numpy, tensor.__array__) and not is_known(args[0]):
             raise unknown_values(f"{func.__name__}()")
-        if func is tensor.to:
-            args = [_on_cpu(each) for each in args]
-        if "device" in kwargs:
-            kwargs["device"] = _on_cpu(kwargs["device"])
-        return func(*args, **kwargs)
+        return super().__torch_function__(func, types, args, kwargs)
 
 
 def _on_cpu(device: Any) -> Any:

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -22,6 +23,8 @@ _MAP_NORESERVE = 0x4000  # Linux's. The mmap module has it only from Python 3.13
 
 # The storages whose values are not those that a GPU would hold.
 _unknown: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# The storages whose addresses have been asked for, which a table of pointers may hold.
+_addressed: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def forget_values(tensor: Any) -> None:
@@ -32,6 +35,23 @@ def forget_values(tensor: Any) -> None:
 def is_known(tensor: Any) -> bool:
     """Whether the tensor holds the values that it would hold on a GPU."""
     return tensor.untyped_storage() not in _unknown
+
+
+def noting_addresses() -> AbstractContextManager[Any]:
+    """Within the block, note the storage of each tensor whose `data_ptr()` is called."""
+    data_ptr = torch.Tensor.data_ptr
+
+    def noted_data_ptr(tensor: Any) -> Any:
+        address = data_ptr(tensor)
+        _addressed.add(tensor.untyped_storage())
+        return address
+
+    return mock.patch.object(torch.Tensor, "data_ptr", noted_data_ptr)
+
+
+def addressed_storages() -> list[Any]:
+    """Return the storages that `noting_addresses` has noted, and that are still alive."""
+    return list(_addressed)
 
 
 def holds_integers(tensor: Any) -> bool:

@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
-from triton import CompilationError
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .compat import KernelCall, PendingLaunch
-from .launches import Judgement, judge, write_integers
+from .compat import KernelCall, PendingLaunch, RefusedByTriton
+from .launches import LaunchTotals, evaluate_launch, write_integers
 from .tensors import forget_values
 
 __tracebackhide__ = is_explained
@@ -39,7 +38,7 @@ def stoppable() -> Iterator[None]:
 
 
 @dataclass
-class Watch(Judgement):
+class Watch(LaunchTotals):
     """What one call of an op did.
 
     - `launches`: how many Triton launches were evaluated.
@@ -47,7 +46,7 @@ class Watch(Judgement):
     - `kernel2lines`: the length of each kernel's TTIR.
     - `variants`: the name and constexpr values of each kernel, which Triton compiles separately.
     - `obstacle`: why a launch could not be evaluated.
-    - `compile_error`: what Triton raised for a kernel that does not compile.
+    - `compile_error`: what Triton raised for a kernel that does not compile, or for its arguments.
     """
 
     launches: int = 0
@@ -82,22 +81,22 @@ class Watch(Judgement):
         self.kernel2lines[call.name] = max(lines, self.kernel2lines.get(call.name, 0))
 
     def evaluate(self, calls: list[KernelCall], device: DeviceInfo) -> list[Any]:
-        """Judge a launch, and return the tensors that it may write."""
+        """Evaluate a launch, and return the tensors that it may write."""
         self.launches += 1
         self.note_length(calls[0])
         with self._evaluating(calls[0].name):
             if self.launches > MOST_LAUNCHES:
                 raise UnsupportedError(f"the op makes over {MOST_LAUNCHES:,} launches in one call")
-            return judge(calls, device, self)
+            return evaluate_launch(calls, device, self)
         return []
 
     def evaluate_only(self, launch: PendingLaunch, device: DeviceInfo) -> None:
-        """Judge a launch in place of making it. Raise Stop if the op cannot go on."""
+        """Evaluate a launch in place of making it. Raise Stop if the op cannot go on."""
         try:
             calls, computed = launch.compile(), []
-        except CompilationError as error:
-            self.compile_error = error
-            raise
+        except RefusedByTriton as refusal:
+            self.compile_error = refusal.error
+            raise refusal.error from refusal.error.__cause__
         self.variants |= launch.variants
         written = self.evaluate(calls, device)
         if not self.has_ended:

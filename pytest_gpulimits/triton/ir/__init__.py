@@ -1,1 +1,1 @@
-"""Parse TTIR, the first form that Triton compiles a kernel to, and compute its operations."""
+"""Parse TTIR, the first form that Triton compiles a kernel to, and run its integer operations."""

@@ -1,147 +1,242 @@
-"""Integer arithmetic that keeps two results: the GPU's, and the one with no 32-bit overflow."""
+"""Integer arithmetic that keeps two results: the GPU's, and the one with no overflow.
+
+Hashes, random number generators and bit packing overflow on purpose. So each value has traits that
+tell where it came from, and each operation stops following the overflows that have certain traits.
+"""
 
 import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .ttir import Operation, Place
 
-# A NumPy scalar or array of int64, or of bool for a mask. An axis of size 1 stands for any size.
-Lanes = Any
+# An array with one more axis than its tensor: the last, which runs over a batch of programs. An
+# axis of size 1 stands for any size. Its dtype is signed or bool, and an address is an int64.
+Lanes = NDArray[Any]
+
+# The traits, as bits. A value with none is an index: it is made of program ids, ranges and sizes.
+DATA = 1  # It was loaded, was narrowed to 16 bits, or is too large to count anything in a tensor.
+SHIFTED = 2  # A left shift has dropped some of its bits.
+HASHED = 4  # It has been mixed, as by `^` or by a hash's multiplier.
+UNPLACED = 8  # It is an address that came from an integer, and lies in no known tensor.
 
 
 class Value(NamedTuple):
     """An integer, mask or address in each lane of a tensor. An unknown value is None instead.
 
-    - `machine`: what the GPU computes, with its sign extended.
-    - `exact`: what it would compute if nothing overflowed.
-    - `cause`: None if those are equal. Otherwise, in each lane that differs, the number under
-      which `Arithmetic` keeps the overflow.
-    - `hashed`: it comes from a hash, where overflow is intended and is not followed.
+    - `machine`: what the GPU computes.
+    - `traits`: its own and those of all that it was computed from.
+    - `overflowed`: if some lane differs from what it would be with no overflow, those true lanes.
+    - `cause`: then, in each lane that differs, the number under which `Arithmetic` keeps the
+      overflow, and -1 in the others.
     - `at_most`: it is a mask that is right where false, and unknown where true.
     """
 
     machine: Lanes
-    exact: Lanes
+    traits: int = 0
+    overflowed: Lanes | None = None
     cause: Lanes | None = None
-    hashed: bool = False
     at_most: bool = False
+
+    @property
+    def exact(self) -> Lanes:
+        """What the GPU would compute if nothing overflowed, in 64 bits."""
+        if self.overflowed is not None:
+            return self.overflowed
+        return self.machine if self.machine.dtype == bool else self.machine.astype(np.int64)
 
     def rearranged(self, move: Callable[[Lanes], Lanes]) -> "Value":
         """Return the value with its lanes moved."""
-        machine = move(self.machine)
-        if self.cause is None:
-            return self._replace(machine=machine, exact=machine)
-        return self._replace(machine=machine, exact=move(self.exact), cause=move(self.cause))
+        if self.overflowed is None or self.cause is None:
+            return Value(move(self.machine), self.traits, at_most=self.at_most)
+        moved = move(self.overflowed), move(self.cause)
+        return Value(move(self.machine), self.traits, *moved, self.at_most)
 
 
-def plain(lanes: Lanes, *, hashed: bool = False) -> Value:
-    """Return a value that has not overflowed."""
-    return Value(lanes, lanes, hashed=hashed)
+class Affected(NamedTuple):
+    """An unknown value, such as a float, that an overflow has changed. `cause` is as in `Value`."""
+
+    cause: Lanes
+
+    def rearranged(self, move: Callable[[Lanes], Lanes]) -> "Affected":
+        return Affected(move(self.cause))
 
 
-def wrap(lanes: Lanes, bits: int) -> Lanes:
-    """Return the signed integers that the low `bits` bits of `lanes` make."""
-    if bits == 1:
-        return lanes if lanes.dtype == bool else (lanes & 1).astype(bool)
-    return lanes if bits == 64 else lanes.astype(f"int{bits}").astype(np.int64)
+def scalar(number: int, dtype: Any, traits: int = 0) -> Value:
+    """Return a scalar that is the same in every program."""
+    return Value(np.array([number], dtype), traits)
 
 
-def as_unsigned(value: Value, bits: int) -> Value:
-    """Return the value as an unsigned operation reads it."""
-    if bits == 64:
-        return value
-    machine = value.machine.astype(np.int64) & (1 << bits) - 1
-    if value.cause is None:
-        return plain(machine, hashed=value.hashed)
-    # Wrapping below zero is an idiom, as in `unsigned(i - 1) < n`.
-    return _compared(machine, np.where(value.exact < 0, machine, value.exact), value.cause)
+def whole(lanes: Lanes, shape: tuple[int, ...]) -> Lanes:
+    """Return the lanes with every axis of their tensor at full size."""
+    return np.broadcast_to(lanes, (*shape, lanes.shape[-1]))
 
 
-def _compared(machine: Lanes, exact: Lanes, cause: Lanes) -> Value:
+def compared(machine: Lanes, traits: int, exact: Lanes, cause: Lanes) -> Value:
+    """Return a value that keeps `cause` in the lanes where its two results differ."""
     differs = machine != exact
     if not differs.any():  # The overflows have cancelled.
-        return plain(machine)
+        return Value(machine, traits)
     machine, exact, cause = np.broadcast_arrays(machine, exact, np.where(differs, cause, -1))
-    return Value(machine, exact, cause)
+    return Value(machine, traits, exact, cause)
 
 
-def quotient(left: Lanes, right: Lanes) -> Lanes:
-    """Divide, rounding towards zero as a GPU does."""
-    return (left - np.fmod(left, right)) // right
+def _unsigned(lanes: Lanes) -> Lanes:
+    return lanes.view(f"u{lanes.itemsize}")
 
 
-class Overflow(NamedTuple):
+def _exact_unsigned(value: Value) -> Lanes:
+    machine = _unsigned(value.machine).astype(np.uint64)
+    if value.overflowed is None:
+        return machine
+    # Wrapping below zero is an idiom, as in `unsigned(i - 1) < n`.
+    return np.where(value.overflowed < 0, machine, value.overflowed.astype(np.uint64))
+
+
+class Formula(NamedTuple):
+    """How to compute an elementwise operation.
+
+    - `template`: if it can overflow, how to print it, such as "{} * {} = ".
+    - `unsigned`: it reads its operands as unsigned.
+    - `forgives`: if an operand has one of these traits, earlier overflows were meant.
+    - `adds`, `adds_on_overflow`: traits of its result.
+    """
+
+    function: Callable[..., Lanes]
+    template: str = ""
+    unsigned: bool = False
+    forgives: int = 0
+    adds: int = 0
+    adds_on_overflow: int = 0
+
+
+class Wraparound(NamedTuple):
     """An overflow in one lane: where it is written, and the sum that shows it."""
 
     places: Sequence[Place]
     text: str
 
 
-class _Record(NamedTuple):
+class _Overflowed(NamedTuple):
     """An operation that overflowed. Its lanes are numbered from `first`."""
 
     first: int
     places: Sequence[Place]
     template: str
     operands: Sequence[Lanes]
-    exact: Lanes
+    wide: Lanes
+    dtype: Any
 
 
 class Arithmetic:
-    """Computes values, and remembers each overflow, so that a later use can name it.
+    """Computes values as a GPU does, and nothing more."""
+
+    def apply(
+        self, operation: Operation, formula: Formula, operands: Sequence[Value], dtype: Any
+    ) -> Value:
+        """Return the formula's result for the operands, in `dtype`."""
+        return Value(_on_machine(formula, operands, dtype))
+
+
+def _on_machine(formula: Formula, operands: Sequence[Value], dtype: Any) -> Lanes:
+    lanes = [each.machine for each in operands]
+    result = formula.function(*(map(_unsigned, lanes) if formula.unsigned else lanes))
+    return result.astype(dtype, copy=False)
+
+
+class CheckedArithmetic(Arithmetic):
+    """Also follows each overflow, and remembers it, so that a later use can name it.
 
     Attributes:
+        _largest_index: No index or count is larger than this.
+        _too_large: The operations that have had a larger result, in any program so far.
         _records: The operations that overflowed, in order.
         _numbered: How many lanes those have in all.
     """
 
-    def __init__(self) -> None:
-        self._records: list[_Record] = []
+    def __init__(self, largest_index: int) -> None:
+        self._largest_index = largest_index
+        self._too_large: set[Operation] = set()
+        self._records: list[_Overflowed] = []
         self._numbered = 0
 
+    def forget_overflows(self) -> None:
+        """Free the records, once no value refers to them."""
+        self._records.clear()
+
     def apply(
+        self, operation: Operation, formula: Formula, operands: Sequence[Value], dtype: Any
+    ) -> Value:
+        inherited, causes = 0, []
+        for each in operands:
+            inherited |= each.traits
+            if each.cause is not None:
+                causes.append(each.cause)
+        if inherited & formula.forgives:
+            causes = []
+        traits = inherited | formula.adds
+        if dtype == np.bool_ and traits & HASHED:  # What a hash selects is no hash.
+            traits = traits & ~HASHED | DATA
+
+        cause: Any = -1
+        if formula.template and _is_followed(dtype, inherited, formula):
+            exact = formula.function(*[each.machine.astype(np.int64) for each in operands])
+            machine = exact.astype(dtype)
+            if (exact != machine).any():
+                cause = self._record(operation, formula, operands, exact, dtype)
+                traits |= formula.adds_on_overflow | (DATA if dtype == np.int16 else 0)
+            elif not causes:
+                return Value(machine, traits)
+        else:
+            exact = machine = _on_machine(formula, operands, dtype)
+            if not causes:
+                return Value(machine, traits)
+
+        if causes:
+            read = [_exact_unsigned(each) if formula.unsigned else each.exact for each in operands]
+            exact = formula.function(*read)
+            if dtype != np.bool_:
+                exact = exact.astype(dtype if dtype == np.int8 else np.int64).astype(np.int64)
+        if formula.template:
+            if max(int(exact.max()), -int(exact.min())) > self._largest_index:
+                self._too_large.add(operation)
+            if operation in self._too_large:
+                traits |= DATA
+        for earlier in reversed(causes):  # The first overflow is the one to name.
+            cause = np.where(earlier >= 0, earlier, cause)
+        return compared(machine, traits, exact, cause)
+
+    def _record(
         self,
         operation: Operation,
-        function: Callable[..., Lanes],
+        formula: Formula,
         operands: Sequence[Value],
-        bits: int,
-        template: str = "",
-    ) -> Value:
-        """Return `function` of the operands, in `bits` bits.
+        wide: Lanes,
+        dtype: Any,
+    ) -> Lanes:
+        """Remember an overflow, and return the numbers of its lanes."""
+        first, lanes = self._numbered, [each.machine for each in operands]
+        self._records.append(
+            _Overflowed(first, operation.places, formula.template, lanes, wide, dtype)
+        )
+        self._numbered += wide.size
+        return np.arange(first, self._numbered).reshape(wide.shape)
 
-        Give a `template`, such as "{} * {} = ", if the function can overflow.
-        """
-        wide = function(*[each.machine for each in operands])
-        machine = wrap(wide, bits)
-        if any(each.hashed for each in operands):
-            return plain(machine, hashed=bits > 1)
-        causes = [each.cause for each in operands if each.cause is not None]
-        # Narrower integers are data, and a 64-bit overflow can only be a hash's.
-        overflows = template and bits == 32 and (wide != machine).any()
-        if not (causes or overflows) or bits in (8, 16):
-            return plain(machine)
-        exact = function(*[each.exact for each in operands]) if causes else wide
-        cause: Lanes = -1
-        if overflows:
-            cause = self._numbered + np.arange(wide.size).reshape(wide.shape)
-            lanes = [each.machine for each in operands]
-            self._records.append(_Record(self._numbered, operation.places, template, lanes, wide))
-            self._numbered += wide.size
-        for earlier in reversed(causes):  # The first overflow is the one to name.
-            if operation.name in ("tt.reduce", "tt.scan"):  # These mix their lanes.
-                earlier = earlier.max()
-            cause = np.where(earlier >= 0, earlier, cause)
-        return _compared(machine, exact, cause)
-
-    def overflow(self, cause: int) -> Overflow:
+    def wraparound(self, cause: int) -> Wraparound:
         """Return the overflow that one lane's `Value.cause` stands for."""
         record = self._records[bisect.bisect(self._records, cause, key=lambda e: e.first) - 1]
-        lane, shape = cause - record.first, record.exact.shape
-        exact = record.exact.reshape(-1)[lane]
-        count = record.template.count("{}")
-        operands = [np.broadcast_to(each, shape).flat[lane] for each in record.operands[:count]]
-        text = f"{record.template.format(*operands)}{exact} wraps to {wrap(exact, 32)} in int32"
-        return Overflow(record.places, text)
+        lane, shape = cause - record.first, record.wide.shape
+        wide = record.wide.flat[lane]
+        operands = [np.broadcast_to(each, shape).flat[lane] for each in record.operands]
+        text = f"{record.template.format(*operands)}{wide} wraps to {wide.astype(record.dtype)}"
+        return Wraparound(record.places, f"{text} in {np.dtype(record.dtype)}")
+
+
+def _is_followed(dtype: Any, inherited: int, formula: Formula) -> bool:
+    """Whether a new overflow could be a bug. One of 8 or 64 bits is always meant."""
+    if dtype == np.int32:
+        return not inherited & formula.adds & HASHED  # A further round of a hash.
+    return dtype == np.int16 and not inherited

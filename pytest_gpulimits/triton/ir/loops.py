@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .integers import Value, wrap
+from .integers import Affected, Value, compared
 from .ttir import Operation
 
 _STEPS = ("arith.addi", "arith.subi", "tt.addptr")
@@ -46,18 +46,18 @@ def linear_widths(loop: Operation) -> list[int | None]:
 
 def extrapolated(before: Any, after: Any, bits: int | None, trips: int) -> Any:
     """Return what a carried value becomes in `trips` more trips, given its last one."""
-    if bits == 0:
+    if bits == 0 or type(after) is Affected:
         return after
-    if bits is None or before is None or after is None:
+    if bits is None or type(before) is not Value or type(after) is not Value:
         return None
-    machine = wrap(after.machine + (after.machine - before.machine) * trips, bits)
-    if after.cause is None:
-        return after._replace(machine=machine, exact=machine)
     exact = after.exact + (after.exact - before.exact) * trips
-    machine, exact = np.broadcast_arrays(machine, exact)
+    last = after.machine.astype(np.int64)
+    machine = (last + (last - before.machine) * trips).astype(after.machine.dtype)
+    if after.cause is None:
+        return Value(machine, after.traits)
     # A lane that overflows in a skipped trip takes the cause of one that overflowed in this trip.
     cause = np.where(after.cause >= 0, after.cause, after.cause.max())
-    return Value(machine, exact, np.where(machine != exact, cause, -1))
+    return compared(machine, after.traits, exact, cause)
 
 
 def trips_to_overflow(
@@ -66,8 +66,8 @@ def trips_to_overflow(
     """Return how many more trips each 32-bit value can make before the one that overflows it."""
     counts = []
     for old, new, bits in zip(before, after, widths, strict=True):
-        if bits == 32 and old and new and new.cause is None and not new.hashed:
-            step, value = np.broadcast_arrays(np.atleast_1d(new.machine - old.machine), new.machine)
+        if bits == 32 and type(old) is Value and type(new) is Value and new.cause is None:
+            step, value = np.broadcast_arrays(new.exact - old.exact, new.exact)
             room = np.where(step > 0, 2**31 - 1 - value, value + 2**31)[step != 0]
             if room.size:
                 counts.append(int((room // abs(step[step != 0])).min()))

@@ -1,187 +1,245 @@
-"""The operations that only compute a value. The result of any other is unknown."""
+"""The table of TTIR's operations: which touch memory, and how the others compute a value."""
 
 import operator
-import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
-from .integers import Arithmetic, Lanes, Value, as_unsigned, plain, quotient, wrap
-from .ttir import Operation
+from .integers import DATA, HASHED, SHIFTED, Affected, Arithmetic, Formula, Lanes, Value, whole
+from .ttir import Operation, Type
 
 Handler = Callable[[Arithmetic, Operation, Sequence[Value]], Value | None]
 
-# Each function, and how to print it if it can overflow.
-_FOLLOWED: dict[str, tuple[Callable[..., Lanes], str]] = {
-    "arith.addi": (operator.add, "{} + {} = "),
-    "arith.subi": (operator.sub, "{} - {} = "),
-    "arith.muli": (operator.mul, "{} * {} = "),
-    "arith.shli": (operator.lshift, "{} << {} = "),
-    "arith.trunci": (operator.pos, "narrowed, "),
-    "arith.shrsi": (operator.rshift, ""),
-    "arith.divsi": (quotient, ""),
-    "arith.divui": (quotient, ""),
-    "arith.remsi": (np.fmod, ""),
-    "arith.minsi": (np.minimum, ""),
-    "arith.maxsi": (np.maximum, ""),
-    "arith.minui": (np.minimum, ""),
-    "arith.maxui": (np.maximum, ""),
-    "arith.ori": (operator.or_, ""),
+READS = ("tt.load", "tt.descriptor_load")
+ACCESSES = (
+    *READS,
+    *("tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.descriptor_store", "tt.descriptor_reduce"),
+)
+ENDS = ("tt.return", "scf.yield", "scf.condition", "tt.reduce.return", "tt.scan.return")
+# These take a pointer, and touch no memory through it.
+_HARMLESS = (*ENDS, "tt.print", "tt.make_tensor_descriptor", "tt.call", "cf.br", "cf.cond_br")
+
+_BITS2DTYPE = {1: np.bool_, 8: np.int8, 16: np.int16, 32: np.int32, 64: np.int64}
+# A product with an odd constant of this size starts a hash. Vocabulary sizes are smaller.
+_LEAST_MULTIPLIER = 2**20
+
+
+def _quotient(left: Lanes, right: Lanes) -> Any:
+    """Divide, rounding towards zero as a GPU does."""
+    return (left - np.fmod(left, right)) // right
+
+
+def _high_half(left: Lanes, right: Lanes) -> Any:
+    return left.astype(np.uint64) * right.astype(np.uint64) >> 32
+
+
+# An overflow of any value is followed through sums and products, so it is found if it goes straight
+# to an address. Through the operations on bits, only that of an index is.
+_NO_INDEX = DATA | SHIFTED | HASHED
+ADD = Formula(operator.add, "{} + {} = ")
+SELECT = Formula(np.where)
+_FORMULAS = {
+    "arith.addi": ADD,
+    "arith.subi": Formula(operator.sub, "{} - {} = "),
+    "arith.muli": Formula(operator.mul, "{} * {} = "),
+    "arith.shli": Formula(operator.lshift, "{} << {} = ", adds_on_overflow=SHIFTED),
+    "arith.trunci": Formula(operator.pos, "narrowed, "),
+    "arith.extsi": Formula(operator.pos),
+    "arith.extui": Formula(operator.pos, unsigned=True),
+    "arith.select": SELECT,
+    "arith.divsi": Formula(_quotient, forgives=HASHED),
+    "arith.divui": Formula(_quotient, unsigned=True, forgives=HASHED),
+    "arith.remsi": Formula(np.fmod, forgives=HASHED),
+    "arith.minsi": Formula(np.minimum, forgives=HASHED),
+    "arith.maxsi": Formula(np.maximum, forgives=HASHED),
+    "arith.minui": Formula(np.minimum, unsigned=True, forgives=HASHED),
+    "arith.maxui": Formula(np.maximum, unsigned=True, forgives=HASHED),
+    "arith.ori": Formula(operator.or_, forgives=HASHED),
+    "arith.shrsi": Formula(operator.rshift, forgives=HASHED | SHIFTED),
+    "arith.shrui": Formula(operator.rshift, unsigned=True, forgives=_NO_INDEX),
+    "arith.remui": Formula(np.fmod, unsigned=True, forgives=_NO_INDEX),
+    "arith.andi": Formula(operator.and_, forgives=_NO_INDEX),
+    "math.absi": Formula(abs, forgives=_NO_INDEX),
+    "arith.xori": Formula(operator.xor, forgives=_NO_INDEX, adds=HASHED),
+    "tt.mulhiui": Formula(_high_half, unsigned=True, forgives=_NO_INDEX, adds=HASHED),
 }
-# Hashes and random number generators overflow on purpose, and then use these. So an overflow is
-# not followed through them. The first two start a hash, and the rest make an index of one.
-_HASHING: dict[str, Callable[..., Lanes]] = {
-    "arith.xori": operator.xor,
-    "tt.mulhiui": lambda left, right: left.astype(np.uint64) * right.astype(np.uint64) >> 32,
-    "arith.andi": operator.and_,
-    "arith.remui": np.fmod,
-    "arith.shrui": operator.rshift,
-    "math.absi": abs,
-}
-_COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_COMBINERS: dict[str, Any] = {
-    "arith.addi": np.add,
-    "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum,
-    "arith.andi": np.bitwise_and,
-    "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
+# The operations that are known on masks.
+_MASK_FORMULAS = {
+    "arith.andi": Formula(operator.and_),
+    "arith.ori": Formula(operator.or_),
+    "arith.xori": Formula(operator.xor),
+    "arith.extsi": Formula(lambda mask: -mask.astype(np.int8)),
+    "arith.extui": Formula(lambda mask: mask),
 }
 
 
-def _read(
-    operation: Operation, operands: Sequence[Value], unsigned: bool
-) -> Sequence[Value] | None:
-    """Return the operands as the operation reads them, or None if NumPy cannot hold those."""
-    bits = operation.types[0].bits
-    if not unsigned:
-        return operands
-    if bits == 64 and any((each.machine < 0).any() for each in operands):
+def dtype_of(kind: Type) -> Any:
+    """Return the dtype that holds an integer or an address, or None for any other type."""
+    return _BITS2DTYPE.get(kind.bits)
+
+
+def may_write(operation: Operation) -> bool:
+    """Whether the operation itself may write through a pointer that it takes."""
+    name = operation.name
+    return not (name in HANDLERS or name in _HARMLESS or name in READS or operation.regions)
+
+
+@lru_cache(maxsize=2**14)
+def _formula(operation: Operation) -> tuple[Formula | None, Any]:
+    """Return an elementwise operation's formula, if it is known, and the dtype of its result."""
+    name, before, after = operation.name, operation.types[0], operation.types[-1]
+    constants = [each for each in operation.constants if each is not None]
+    if name == "tt.addptr":
+        size = before.itemsize
+        return Formula(lambda address, offset: address + offset.astype(np.int64) * size), np.int64
+    if name == "arith.cmpi":
+        predicate = operation.word(r"(\w+),")
+        forgives = HASHED | SHIFTED if constants else HASHED  # `(w << k) < 0` tests a bit.
+        function, unsigned = getattr(operator, predicate[-2:]), predicate.startswith("u")
+        return Formula(function, unsigned=unsigned, forgives=forgives), np.bool_
+    if before.bits == 1 and name != "arith.select":
+        return _MASK_FORMULAS.get(name), dtype_of(after)
+
+    formula = _FORMULAS[name]
+    if (name, after.bits) == ("tt.mulhiui", 64) or not dtype_of(after):
+        return None, None
+    if name == "arith.muli" and any(n % 2 and abs(n) >= _LEAST_MULTIPLIER for n in constants):
+        formula = formula._replace(adds=HASHED)
+    elif name == "arith.xori" and (constants == [-1] or _moves_lanes(operation)):
+        formula = Formula(operator.xor)
+    elif name == "arith.trunci" and after.bits == 1:
+        formula = Formula(lambda lanes: lanes & 1 != 0, forgives=_NO_INDEX)
+    elif name == "arith.trunci" and after.bits < 32:
+        formula = formula._replace(forgives=_NO_INDEX)
+    return formula, dtype_of(after)
+
+
+def _moves_lanes(xor: Operation) -> bool:
+    """Whether the `^` is one of those with which `tl.flip` and `tl.sort` swap lanes."""
+    return any(each.is_in_triton and each.file.endswith("standard.py") for each in xor.places[:1])
+
+
+def _elementwise(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
+    formula, dtype = _formula(operation)
+    if formula is None:
         return None
-    return [as_unsigned(each, bits) for each in operands]
-
-
-def _followed(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
-    function, template = _FOLLOWED[operation.name]
-    if operation.types[0].bits == 1 and operation.name != "arith.ori":
-        return None
-    read = _read(operation, operands, operation.name.endswith("ui"))
-    if read is None:
-        return None
-    value = math.apply(operation, function, read, operation.types[-1].bits, template)
-    return value._replace(hashed=False) if operation.name == "arith.remsi" else value
-
-
-def _hashing(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
-    name, bits = operation.name, operation.types[0].bits
-    if bits == 1:
-        return math.apply(operation, _HASHING[name], operands, 1)
-    read = _read(operation, operands, name.endswith("ui"))
-    if read is None or (name, bits) == ("tt.mulhiui", 64):
-        return None
-    lanes = _HASHING[name](*[each.machine for each in read]).astype(np.int64)
-    return plain(wrap(lanes, bits), hashed=name in ("arith.xori", "tt.mulhiui"))
-
-
-def _compare(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
-    predicate = operation.word(r"(\w+),")
-    read = _read(operation, operands, predicate.startswith("u"))
-    return None if read is None else math.apply(operation, _COMPARISONS[predicate[-2:]], read, 1)
-
-
-def _select(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
-    return math.apply(operation, np.where, operands, operation.types[-1].bits)
-
-
-def _advance(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
-    size = operation.types[0].itemsize
-    moved = [each._replace(hashed=False) if each.hashed else each for each in operands]
-    return math.apply(operation, lambda address, offset: address + offset * size, moved, 64)
-
-
-def _extend(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
-    (value,), bits = operands, operation.types[0].bits
-    if bits == 1:
-        sign = -1 if operation.name == "arith.extsi" else 1
-        return math.apply(operation, lambda mask: mask.astype(np.int64) * sign, operands, 64)
-    return value if operation.name == "arith.extsi" else as_unsigned(value, bits)
+    if operation.name == "arith.shli" and operands[0].traits & DATA:  # It packs or unpacks bits.
+        formula = formula._replace(adds_on_overflow=SHIFTED | HASHED)
+    return math.apply(operation, formula, operands, dtype)
 
 
 def _constant(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
-    match = re.match(r" (?:dense<)?(true|false|-?\d+)>?(?: |$)", operation.text)
-    if match and match[1] in ("true", "false"):
-        return plain(np.bool_(match[1] == "true"))
-    return plain(np.int64(match[1])) if match and operation.types[0].bits else None
+    kind = operation.types[0] if operation.types else Type((), "i1", False)
+    if operation.value is None or not dtype_of(kind):
+        return None
+    return Value(np.full((1,) * (len(kind.shape) + 1), operation.value).astype(dtype_of(kind)))
 
 
 def _range(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
     start, end = operation.attribute("start"), operation.attribute("end")
-    return plain(np.arange(start, end, dtype=np.int64))
+    return Value(np.arange(start, end, dtype=np.int32)[:, None])
 
 
 def _same(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
     return operands[0] if operation.types[-1].bits else None
 
 
-def _rearrange(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
+@lru_cache(maxsize=2**14)
+def _move(operation: Operation) -> Callable[[Lanes], Lanes]:
+    """Return the function that moves lanes as the operation does."""
     before, after = operation.types[0].shape, operation.types[-1].shape
-
-    def move(lanes: Lanes) -> Lanes:
-        if operation.name == "tt.expand_dims":
-            return np.expand_dims(lanes, operation.attribute("axis"))
-        if operation.name == "tt.trans":
-            order = operation.word(r"array<i32: ([\d, ]+)>")
-            return lanes.transpose([int(axis) for axis in order.split(",")])
-        return np.broadcast_to(lanes, before).reshape(after)
-
-    return operands[0].rearranged(move) if np.ndim(operands[0].machine) else operands[0]
-
-
-def _combine(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value | None:
-    """A reduction or a forward scan, if its body is one of the usual operations."""
-    body = operation.regions[0][0].operations
-    combiner = _COMBINERS.get(body[0].name)
-    if len(body) != 2 or len(operands) != 1 or not combiner or "reverse = true" in operation.text:
-        return None
-    method = combiner.reduce if operation.name == "tt.reduce" else combiner.accumulate
-    kind, axis = operation.types[0], operation.attribute("axis")
-
-    def combined(lanes: Lanes) -> Lanes:
-        return method(np.broadcast_to(lanes, kind.shape), axis)
-
-    template = "summed, " if combiner is np.add else ""
-    return math.apply(operation, combined, operands, kind.bits, template)
+    if operation.name == "tt.broadcast":
+        return lambda lanes: lanes
+    if operation.name == "tt.splat":
+        return operator.itemgetter((None,) * len(after))
+    if operation.name == "tt.expand_dims":
+        return operator.itemgetter((*[slice(None)] * operation.attribute("axis"), None))
+    if operation.name == "tt.trans":
+        order = [int(axis) for axis in operation.word(r"array<i32: ([\d, ]+)>").split(",")]
+        return lambda lanes: lanes.transpose([*order, -1])
+    if operation.name == "tt.unsplat":
+        return np.ravel
+    return lambda lanes: whole(lanes, before).reshape(*after, -1)
 
 
-# These keep the lanes' values, so they also suit a mask that is only an upper bound.
-MOVES: dict[str, Handler] = {
-    **dict.fromkeys(("tt.splat", "tt.broadcast"), _same),
-    **dict.fromkeys(("tt.expand_dims", "tt.trans", "tt.reshape", "tt.unsplat"), _rearrange),
-}
+def _rearrange(math: Arithmetic, operation: Operation, operands: Sequence[Value]) -> Value:
+    return operands[0].rearranged(_move(operation))
+
+
+_MOVES = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.trans", "tt.reshape", "tt.unsplat")
 HANDLERS: dict[str, Handler] = {
-    **MOVES,
-    **dict.fromkeys(_FOLLOWED, _followed),
-    **dict.fromkeys(_HASHING, _hashing),
+    **dict.fromkeys((*_FORMULAS, "arith.cmpi", "tt.addptr"), _elementwise),
+    **dict.fromkeys(_MOVES, _rearrange),
     **dict.fromkeys(("tt.bitcast", "arith.bitcast", "tt.int_to_ptr", "tt.ptr_to_int"), _same),
-    **dict.fromkeys(("arith.extsi", "arith.extui"), _extend),
-    **dict.fromkeys(("tt.reduce", "tt.scan"), _combine),
-    "arith.cmpi": _compare,
     "arith.constant": _constant,
-    "arith.select": _select,
-    "tt.addptr": _advance,
     "tt.make_range": _range,
 }
 
 
-def compute(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Value | None:
-    """Return the result of an operation in `HANDLERS`. Any operand may be unknown."""
-    known = [each for each in operands if type(each) is Value]
-    if len(known) == len(operands) and not any(each.at_most for each in known):
-        return HANDLERS[operation.name](math, operation, known)
-    if known and operation.name in MOVES:
-        return MOVES[operation.name](math, operation, known)
-    if known and operation.name == "arith.andi" and operation.types[0].bits == 1:
-        both = math.apply(operation, operator.and_, [known[0], known[-1]], 1)
-        return both._replace(at_most=True)
+def compute(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Any:
+    """Return the result of an operation that touches no memory. Any operand may be unknown."""
+    name = operation.name
+    known = [each for each in operands if type(each) is Value and not each.at_most]
+    if len(known) == len(operands) and name in HANDLERS:
+        return HANDLERS[name](math, operation, known)
+    if not any(operands):
+        return None
+    if name in _MOVES:
+        return operands[0].rearranged(_move(operation))
+    if name in ("arith.andi", "arith.ori") and operation.types[0].bits == 1:
+        masks = [each for each in operands if type(each) is Value]
+        if len(masks) == 2 or (masks and name == "arith.andi"):
+            bound = math.apply(operation, _MASK_FORMULAS[name], [masks[0], masks[-1]], np.bool_)
+            return bound._replace(at_most=True)
+        return None
+    cause = _cause_of_unknown(math, operation, operands)
+    return Affected(cause) if cause is not None and (cause >= 0).any() else None
+
+
+def index_cause(value: Any) -> Lanes | None:
+    """Return a value's `cause`, unless it is data or a hash, whose overflow may well be meant."""
+    if type(value) is Value:
+        return None if value.traits & (DATA | HASHED) else value.cause
+    return value.cause if type(value) is Affected else None
+
+
+def _cause_of_unknown(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Any:
+    """Return the overflows that change a result which is not computed, or None."""
+    name, first = operation.name, operands[0]
+    if name == "arith.select":
+        cause = _cause_of_choice(*operands)  # The condition may be a scalar.
+        return None if cause is None else whole(cause, operation.types[-1].shape)
+    if name == "arith.sitofp":
+        return index_cause(first)
+    if name == "arith.uitofp":
+        if type(first) is not Value or first.cause is None:
+            return None
+        if operation.types[0].bits > 1:
+            first = math.apply(operation, _FORMULAS["arith.extui"], [first], np.int64)
+        return index_cause(first)
+    causes = [each.cause for each in operands if type(each) is Affected]
+    if not causes or (name in HANDLERS and name != "arith.extsi"):  # It may cancel, or be hashed.
+        return None
+    if name.startswith(("arith.", "math.", "tt.precise_", "tt.extern_", "tt.clampf", "tt.fp_to")):
+        return reduce(np.maximum, causes)
+    if name in ("tt.dot", "tt.scan"):
+        each_program = [each.reshape(-1, each.shape[-1]).max(0) for each in causes]
+        return reduce(np.maximum, each_program)[(None,) * (causes[0].ndim - 1)]
+    if name == "tt.reduce":
+        return reduce(np.maximum, causes).max(operation.attribute("axis"))
     return None
+
+
+def _cause_of_choice(condition: Any, first: Any, second: Any) -> Any:
+    """Return the overflows that change what `tl.where` gives."""
+    causes = [index_cause(each) for each in (condition, first, second)]
+    if all(each is None for each in causes):
+        return None
+    own, if_true, if_false = (np.array([-1]) if each is None else each for each in causes)
+    if type(condition) is not Value:
+        return reduce(np.maximum, [own, if_true, if_false])
+    if condition.at_most:
+        if_true = np.maximum(if_true, if_false)
+    return np.maximum(own, np.where(condition.machine, if_true, if_false))

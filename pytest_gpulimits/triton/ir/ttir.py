@@ -16,6 +16,8 @@ _TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?(?<![a-wyz_])(i\d+|b?f\d
 _OPERATION = re.compile(r'(?:(%[^=]*?) = )?"?([a-z_]+\.[\w.]+)"?(.*)')
 _LOCATION = re.compile(r" loc\((#loc\d*|unknown)\)$")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_ATTRIBUTES = re.compile(r" <?\{[^{}]*\}>?")
+_INTEGER = re.compile(r" (?:dense<)?(true|false|-?\d+)>?(?: |$)")
 
 
 class ParseError(ValueError):
@@ -46,6 +48,11 @@ class Place(NamedTuple):
     file: str
     line: int
 
+    @property
+    def is_in_triton(self) -> bool:
+        """Whether the line is in Triton's own library, as those of `tl.sum` are."""
+        return "/triton/language/" in self.file.replace("\\", "/")
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
@@ -65,6 +72,8 @@ class Operation:
 
     - `text`: the rest of its line, from which attributes are read.
     - `types`: those that its line ends with, in order.
+    - `value`: for an integer or boolean constant, its value in every lane.
+    - `constants`: that value of each operand, or None if the operand is no such constant.
     - `regions`: its bodies, each a list of blocks.
     - `targets`: for a branch, the label of each block that it may go to, and the values to pass.
     - `places`: its source line, then those of the calls that it was inlined from.
@@ -76,6 +85,8 @@ class Operation:
     operands: list[int]
     text: str
     types: list[Type]
+    value: int | None = None
+    constants: list[int | None] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
     targets: list[tuple[str, list[int]]] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)
@@ -123,6 +134,7 @@ class _Parser:
     Attributes:
         _lines, _locations: The lines of the module, and the text of each `#loc` by name.
         _numbers, _count: The number of the latest value of each name, and how many there are.
+        _constants: The value of each integer constant, by its number.
         _open: The operations whose regions are being read, innermost last.
     """
 
@@ -132,10 +144,11 @@ class _Parser:
         self._locations = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", text, re.M))
         self._numbers: dict[str, int] = {}
         self._count = 0
+        self._constants: dict[int, int] = {}
         self._open: list[Operation] = []
 
     def module(self) -> Module:
-        top = Operation("module", [], [], "", [], [[Block()]])
+        top = Operation("module", [], [], "", [], regions=[[Block()]])
         if not self._lines or not self._lines[0].startswith("module"):
             raise ParseError("it does not start with a module")
         self._open.append(top)
@@ -165,7 +178,7 @@ class _Parser:
             owner.regions.append([Block()])
         elif line.startswith("}"):
             owner.places = places
-            owner.types = _types(line) or owner.types
+            owner.types = _types(_ATTRIBUTES.sub("", line)) or owner.types
             self._open.pop()
         else:
             operation = self._operation(line)
@@ -189,9 +202,11 @@ class _Parser:
                 raise ParseError(f"{line!r} has a parameter of an unknown type")
             operation.types = [first for first, *_ in types]
         else:
+            bare = _ATTRIBUTES.sub("", bare)  # An attribute has a type too, as in `{n = 3 : i32}`.
             # A loop declares its body's arguments, as in `%i = %start`.
             declared = re.findall(f"({_NAME}) = ", bare)
             operation.operands = self._uses(re.sub(f"{_NAME} = ", "", bare))
+            operation.constants = [self._constants.get(n) for n in operation.operands]
             operation.types = _types(bare)
             operation.targets = [
                 (label, self._uses(passed))
@@ -200,10 +215,11 @@ class _Parser:
         for result, count in re.findall(rf"({_NAME})(?::(\d+))?", results):
             names = [f"{result}#{n}" for n in range(int(count))] if count else [result]
             operation.results += map(self._define, names)
+        if name == "arith.constant" and (literal := _INTEGER.match(bare)):
+            operation.value = int({"true": "1", "false": "0"}.get(literal[1], literal[1]))
+            self._constants[operation.results[0]] = operation.value
         if line.endswith("{"):
             operation.regions.append([Block(arguments=[self._define(n) for n in declared])])
-        if name == "scf.for" and not re.search(r" : i\d+ \{$", line):
-            raise ParseError(f"{line!r} gives no type for its counter")
         return operation
 
     def _define(self, name: str) -> int:
