@@ -66,6 +66,30 @@ def divisor(x, out, words, width, rows, T: tl.constexpr):
 
 
 @triton.jit
+def integer_divisor(x, out, words, width, rows, T: tl.constexpr):
+    count = rows.to(T) * width  # here
+    tl.store(words, (tl.load(x).to(tl.int32) // count + 1).to(tl.int32))
+
+
+@triton.jit
+def chooses_an_integer(x, out, words, width, rows, T: tl.constexpr):
+    lanes = tl.arange(0, 8)
+    tl.store(out + lanes, tl.where(flat_index(width, T) < 100, 0, tl.load(words + lanes)))
+
+
+@triton.jit
+def chooses_an_unknown_integer(x, out, words, width, rows, T: tl.constexpr):
+    lanes = tl.arange(0, 8)
+    tl.store(words + lanes, tl.where(flat_index(width, T) < 100, 0, tl.load(words + lanes)))
+
+
+@triton.jit
+def added_to_an_argmax(x, out, words, width, rows, T: tl.constexpr):
+    start = tl.program_id(0).to(T) * width  # here
+    tl.store(out, tl.argmax(tl.load(x + tl.arange(0, 8)), 0).to(tl.int64) + start)
+
+
+@triton.jit
 def masked_by_a_float(x, out, words, width, rows, T: tl.constexpr):
     tl.store(x + flat_index(width, T), 0.0, mask=tl.load(x + tl.arange(0, 8)) > 0)
 
@@ -104,13 +128,13 @@ def paired(x, out, words, width, rows, T: tl.constexpr):
 
 @triton.jit
 def unsigned_shift(x, out, words, width, rows, T: tl.constexpr):
-    byte = tl.program_id(0).to(tl.uint32 if tl.int32 == T else T) * (4 * width)  # here
+    byte = tl.program_id(0).to(tl.uint32 if T.primitive_bitwidth == 32 else T) * (4 * width)  # here
     tl.store(x + (byte >> 2), 0.0)
 
 
 @triton.jit
 def short_id(x, out, words, width, rows, T: tl.constexpr):
-    row = tl.program_id(0).to(tl.uint16 if tl.int32 == T else T)  # here
+    row = tl.program_id(0).to(tl.uint16 if T.primitive_bitwidth == 32 else T)  # here
     tl.store(x + row.to(tl.int64) * width, 0.0)
 
 
@@ -128,6 +152,7 @@ def unrolled_loop(x, out, words, width, rows, T: tl.constexpr):
 
 WRONG = [stored, stored_after_a_shift, stored_quotient, chooses_a_float, chosen_by_a_float, divisor]
 WRONG += [masked_by_a_float, guarded_by_a_float, in_a_mask_with_a_float, flipped, absolute, aligned]
+WRONG += [integer_divisor, chooses_an_integer, chooses_an_unknown_integer, added_to_an_argmax]
 WRONG += [paired, unsigned_shift, short_id, pipelined_last_step, unrolled_loop]
 
 
@@ -193,6 +218,7 @@ def random_masks(x, out, words, width, rows):
 def low_bits_alone(x, out, words, width, rows):
     index, lanes = flat_index(width, tl.int32), tl.arange(0, 8)
     tl.store(words + lanes, index)
+    tl.store(words + lanes, tl.where(tl.load(x + lanes) > 0, index, 0))
     tl.store(out + lanes, index.to(tl.uint8))
     tl.store(x + lanes, index.to(tl.uint32).to(tl.float32))
     tl.store(words + (tl.program_id(0) << 11).to(tl.uint16).to(tl.int32) // 2048, 0)

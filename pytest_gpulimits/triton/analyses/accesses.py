@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.integers import DATA, Lanes, Value
+from ..ir.integers import LOADED, Lanes, Value
 from ..ir.walker import Descriptor
 
 
@@ -68,7 +68,7 @@ def read(
         loaded = loaded.astype(bool)
     if mask is not None:
         loaded = np.where(mask.machine, loaded, other.machine if other else False)
-    return Value(loaded, DATA)
+    return Value(loaded, LOADED)
 
 
 def block_corners(

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...hardware.specs.records import Dim3
-from ..ir.integers import UNPLACED, Affected, CheckedArithmetic, Lanes, Value
-from ..ir.operations import index_cause
+from ..ir.affected import index_cause
+from ..ir.integers import UNPLACED, CheckedArithmetic, Lanes, Value
 from ..ir.ttir import Module, Operation
 from ..ir.walker import Descriptor, Walker
 from . import accesses
@@ -201,8 +201,8 @@ class Evaluator(Walker):
             return
         if type(value) is Value:
             active = active & (value.exact.astype(value.machine.dtype) != value.machine)
-        elif type(value) is Affected and operation.types[0].element in ("i16", "i32"):
-            return  # The overflow may have changed only the bits above those.
+        elif value.keeps_low_bits and operation.types[0].element != "i64":
+            return
         self._require_exact(operation, cause, active, "value")
 
     def _check_tma(self, operation: Operation, operands: list[Any]) -> None:

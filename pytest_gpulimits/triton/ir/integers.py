@@ -18,10 +18,11 @@ from .ttir import Operation, Place
 Lanes = NDArray[Any]
 
 # The traits, as bits. A value with none is an index: it is made of program ids, ranges and sizes.
-DATA = 1  # It was loaded, was narrowed to 16 bits, or is too large to count anything in a tensor.
-SHIFTED = 2  # A left shift has dropped some of its bits.
-HASHED = 4  # It has been mixed, as by `^` or by a hash's multiplier.
-UNPLACED = 8  # It is an address that came from an integer, and lies in no known tensor.
+LOADED = 1  # It depends on a tensor's values.
+DATA = 2  # What overflowed was loaded, had 16 bits, or was too large to count anything in a tensor.
+SHIFTED = 4  # A left shift has dropped some of its bits.
+HASHED = 8  # It has been mixed, as by `^` or by a hash's multiplier.
+UNPLACED = 16  # It is an address that came from an integer, and lies in no known tensor.
 
 
 class Value(NamedTuple):
@@ -57,12 +58,17 @@ class Value(NamedTuple):
 
 
 class Affected(NamedTuple):
-    """An unknown value, such as a float, that an overflow has changed. `cause` is as in `Value`."""
+    """An unknown value, such as a float, that an index's overflow has changed.
+
+    - `cause`: as in `Value`.
+    - `keeps_low_bits`: its low 32 bits may be right all the same.
+    """
 
     cause: Lanes
+    keeps_low_bits: bool = False
 
     def rearranged(self, move: Callable[[Lanes], Lanes]) -> "Affected":
-        return Affected(move(self.cause))
+        return Affected(move(self.cause), self.keeps_low_bits)
 
 
 def scalar(number: int, dtype: Any, traits: int = 0) -> Value:
@@ -179,7 +185,7 @@ class CheckedArithmetic(Arithmetic):
             causes = []
         traits = inherited | formula.adds
         if dtype == np.bool_ and traits & HASHED:  # What a hash selects is no hash.
-            traits = traits & ~HASHED | DATA
+            traits = traits & ~HASHED | LOADED
 
         cause: Any = -1
         if formula.template and _is_followed(dtype, inherited, formula):
@@ -187,7 +193,9 @@ class CheckedArithmetic(Arithmetic):
             machine = exact.astype(dtype)
             if (exact != machine).any():
                 cause = self._record(operation, formula, operands, exact, dtype)
-                traits |= formula.adds_on_overflow | (DATA if dtype == np.int16 else 0)
+                traits |= formula.adds_on_overflow
+                if inherited & LOADED or dtype == np.int16:
+                    traits |= DATA
             elif not causes:
                 return Value(machine, traits)
         else:

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from .integers import DATA, HASHED, SHIFTED, Affected, Arithmetic, Formula, Lanes, Value, whole
+from .affected import affected_result
+from .integers import DATA, HASHED, LOADED, SHIFTED, Arithmetic, Formula, Lanes, Value, whole
 from .ttir import Operation, Type
 
 Handler = Callable[[Arithmetic, Operation, Sequence[Value]], Value | None]
@@ -125,7 +126,7 @@ def _elementwise(math: Arithmetic, operation: Operation, operands: Sequence[Valu
     formula, dtype = _formula(operation)
     if formula is None:
         return None
-    if operation.name == "arith.shli" and operands[0].traits & DATA:  # It packs or unpacks bits.
+    if operation.name == "arith.shli" and operands[0].traits & LOADED:  # It packs or unpacks bits.
         formula = formula._replace(adds_on_overflow=SHIFTED | HASHED)
     return math.apply(operation, formula, operands, dtype)
 
@@ -181,11 +182,11 @@ HANDLERS: dict[str, Handler] = {
 def compute(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Any:
     """Return the result of an operation that touches no memory. Any operand may be unknown."""
     name = operation.name
+    if operands and not any(operands):
+        return None
     known = [each for each in operands if type(each) is Value and not each.at_most]
     if len(known) == len(operands) and name in HANDLERS:
         return HANDLERS[name](math, operation, known)
-    if not any(operands):
-        return None
     if name in _MOVES:
         return operands[0].rearranged(_move(operation))
     if name in ("arith.andi", "arith.ori") and operation.types[0].bits == 1:
@@ -194,52 +195,6 @@ def compute(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> 
             bound = math.apply(operation, _MASK_FORMULAS[name], [masks[0], masks[-1]], np.bool_)
             return bound._replace(at_most=True)
         return None
-    cause = _cause_of_unknown(math, operation, operands)
-    return Affected(cause) if cause is not None and (cause >= 0).any() else None
-
-
-def index_cause(value: Any) -> Lanes | None:
-    """Return a value's `cause`, unless it is data or a hash, whose overflow may well be meant."""
-    if type(value) is Value:
-        return None if value.traits & (DATA | HASHED) else value.cause
-    return value.cause if type(value) is Affected else None
-
-
-def _cause_of_unknown(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Any:
-    """Return the overflows that change a result which is not computed, or None."""
-    name, first = operation.name, operands[0]
-    if name == "arith.select":
-        cause = _cause_of_choice(*operands)  # The condition may be a scalar.
-        return None if cause is None else whole(cause, operation.types[-1].shape)
-    if name == "arith.sitofp":
-        return index_cause(first)
-    if name == "arith.uitofp":
-        if type(first) is not Value or first.cause is None:
-            return None
-        if operation.types[0].bits > 1:
-            first = math.apply(operation, _FORMULAS["arith.extui"], [first], np.int64)
-        return index_cause(first)
-    causes = [each.cause for each in operands if type(each) is Affected]
-    if not causes or (name in HANDLERS and name != "arith.extsi"):  # It may cancel, or be hashed.
-        return None
-    if name.startswith(("arith.", "math.", "tt.precise_", "tt.extern_", "tt.clampf", "tt.fp_to")):
-        return reduce(np.maximum, causes)
-    if name in ("tt.dot", "tt.scan"):
-        each_program = [each.reshape(-1, each.shape[-1]).max(0) for each in causes]
-        return reduce(np.maximum, each_program)[(None,) * (causes[0].ndim - 1)]
-    if name == "tt.reduce":
-        return reduce(np.maximum, causes).max(operation.attribute("axis"))
-    return None
-
-
-def _cause_of_choice(condition: Any, first: Any, second: Any) -> Any:
-    """Return the overflows that change what `tl.where` gives."""
-    causes = [index_cause(each) for each in (condition, first, second)]
-    if all(each is None for each in causes):
-        return None
-    own, if_true, if_false = (np.array([-1]) if each is None else each for each in causes)
-    if type(condition) is not Value:
-        return reduce(np.maximum, [own, if_true, if_false])
-    if condition.at_most:
-        if_true = np.maximum(if_true, if_false)
-    return np.maximum(own, np.where(condition.machine, if_true, if_false))
+    if name == "arith.uitofp" and type(operands[0]) is Value and operation.types[0].bits > 1:
+        operands = [math.apply(operation, _FORMULAS["arith.extui"], operands, np.int64)]
+    return affected_result(operation, operands)

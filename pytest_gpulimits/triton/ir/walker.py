@@ -167,7 +167,7 @@ class Walker(ABC):
             elif operation.targets:
                 return self._branch(region, operation, operands)
             else:
-                if may_write(operation):
+                if not name.startswith(("arith.", "math.")) and may_write(operation):
                     self.unknown_effect(operation)
                 if results:
                     values[results[0]] = compute(self.arithmetic, operation, operands)
