@@ -55,7 +55,9 @@ def place(comment):
     return f"test_ops.py:{next(n for n, line in enumerate(lines, 1) if line.endswith(comment))}, in"
 
 
-@pytest.mark.parametrize("name", ["sound", "sound_tables", "short_rows", "all_but_bounds"])
+@pytest.mark.parametrize(
+    "name", ["sound", "sound_tables", "short_rows", "all_but_bounds", "examples_on_cuda"]
+)
 def test_a_sound_op_passes(run, name):
     assert run.tests[name] == ("passed", "")
 
@@ -75,6 +77,7 @@ def test_a_sound_op_passes(run, name):
         ("routed", place("# the table's row")),
         ("grid", "grid.y is past the limit of 65,535"),
         ("no_compile", "range must be a power of 2"),
+        ("an_amd_option", "waves_per_eu was specified but unrecognised"),
     ],
 )
 def test_a_bug_fails_with_its_line(run, name, expected):

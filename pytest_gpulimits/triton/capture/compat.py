@@ -291,10 +291,12 @@ def _compile_kernel(
         raise unreadable(error) from None
     try:
         # These raise for the user's mistakes, such as a missing argument or an unknown name.
-        bound, specialization, _ = binder(*args, **kwargs)
-        _ = kernel.cache_key
+        bound, specialization, *_ = binder(*args, **kwargs)
+        cache_key = kernel.cache_key
         options = backend.parse_options(dict(kwargs))
         _check_keywords(kwargs, [*bound, *vars(options)])
+    except (AttributeError, ImportError) as error:
+        raise unreadable(error) from None
     except Exception as error:
         raise RefusedByTriton(error) from None
     try:
@@ -304,7 +306,7 @@ def _compile_kernel(
         # Few kernels read their number of warps, and autotuners try many.
         reads_warps = "num_warps" in kernel.src or "num_threads" in kernel.src
         texts = [(path, getattr(value, "cache_key", value)) for path, value in constants.items()]
-        key = repr((kernel.cache_key, types, texts, reads_warps and options.num_warps))
+        key = repr((cache_key, types, texts, reads_warps and options.num_warps))
         if key not in ttirs:
             signature = dict(zip(bound, types, strict=True))
             ttirs[key] = _ttir(kernel, backend, options, signature, constants, key)

@@ -6,6 +6,8 @@ import triton
 import triton.language as tl
 
 WIDTH = 1000
+DEVICE = triton.runtime.driver.active.get_active_torch_device()
+WEIGHT = torch.ones(3, WIDTH, device=DEVICE)
 
 
 @triton.jit
@@ -173,6 +175,18 @@ def odd_block(x):
 
 def test_no_compile(gpu_check, x):
     gpu_check.limits(lambda x: odd_block[(1,)](x), x)
+
+
+def test_an_amd_option(gpu_check, x):
+    gpu_check.limits(lambda x: copy_rows[(3,)](x, x, WIDTH, WIDTH, tl.int64, waves_per_eu=2), x)
+
+
+def test_examples_on_cuda(gpu_check):
+    def op(x, weight):
+        assert x.device == weight.device == DEVICE
+        return copy(x), copy(weight)
+
+    gpu_check.limits(op, torch.randn(3, WIDTH, device="cuda"), WEIGHT, only="bounds")
 
 
 def test_no_kernel(gpu_check, x):
