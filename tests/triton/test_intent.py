@@ -128,13 +128,13 @@ def paired(x, out, words, width, rows, T: tl.constexpr):
 
 @triton.jit
 def unsigned_shift(x, out, words, width, rows, T: tl.constexpr):
-    byte = tl.program_id(0).to(tl.uint32 if T.primitive_bitwidth == 32 else T) * (4 * width)  # here
+    byte = tl.program_id(0).to(T) * (4 * width)  # here
     tl.store(x + (byte >> 2), 0.0)
 
 
 @triton.jit
 def short_id(x, out, words, width, rows, T: tl.constexpr):
-    row = tl.program_id(0).to(tl.uint16 if T.primitive_bitwidth == 32 else T)  # here
+    row = tl.program_id(0).to(T)  # here
     tl.store(x + row.to(tl.int64) * width, 0.0)
 
 
@@ -158,7 +158,8 @@ WRONG += [paired, unsigned_shift, short_id, pipelined_last_step, unrolled_loop]
 
 @pytest.mark.parametrize("kernel", WRONG, ids=lambda kernel: kernel.__name__)
 def test_an_index_that_overflows_and_its_fixed_twin(launch, kernel):
-    watch = launch(kernel, tl.int32)
+    narrow = {unsigned_shift: tl.uint32, short_id: tl.uint16}.get(kernel, tl.int32)
+    watch = launch(kernel, narrow)
     assert watch.overflows, watch
     assert named_line(watch).endswith("# here\n"), watch.fault
     assert_sound(launch(kernel, tl.int64))

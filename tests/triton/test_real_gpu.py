@@ -13,6 +13,7 @@ pytestmark = [
 
 SOURCE = """
 import pytest, torch, triton, triton.language as tl
+from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.triton.capture.on_gpu import previewing
 
 @triton.jit
@@ -20,11 +21,11 @@ def mark(x):
     tl.store(x, 1)
 
 @pytest.mark.parametrize(("grid", "runs"), [((4, 2), True), ((2**16, 2**15), False)])
-def test_grid(gpu_device, grid, runs):
+def test_grid(grid, runs):
     x = torch.zeros(1, dtype=torch.int32, device="cuda")
     mark[grid](x)
     assert x.item() == runs
-    with previewing(gpu_device.info, 0, benchmarks=False) as preview:
+    with previewing(profile("sm_90"), 0, benchmarks=False) as preview:
         mark[grid](x)
     assert (preview.obstacle, preview.illegal_launch is None) == (None, runs)
     assert len(preview.variants) == runs
