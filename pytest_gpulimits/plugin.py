@@ -19,6 +19,7 @@ from .hooks.reporting.collect import Collector, outdate_record
 from .hooks.reporting.summary import Summary
 from .hooks.rulefile.find import find_rules
 from .hooks.state import RunState, find_role, run_key
+from .hooks.unused_timeout import UnusedTimeout
 from .hooks.xdist import pytest_configure_node, spread
 from .launch.current import runs
 
@@ -94,5 +95,7 @@ def pytest_configure(config: pytest.Config) -> None:
         collector = Collector(run.settings.report, run.started)
         register(collector, "gpulimits-collector")
         register(Summary(run, collector), "gpulimits-summary")
+        if run.settings.timeout and not (run.settings.all_tests or run.settings.fence):
+            register(UnusedTimeout(), "gpulimits-timeout")
     register(lifecycle, "gpulimits-lifecycle")
     register(recorder, "gpulimits-recorder")  # Later, so that its hooks wrap the lifecycle's.

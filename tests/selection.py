@@ -43,6 +43,7 @@ MARKER2PLACES = {
         "checks/test_overwrites.py",
         "cli",
         "hooks",
+        "integration/side_by_side/test_endings.py::test_sigterm_names_the_tests_that_hang_in_workers",
         "integration/side_by_side/test_faults.py::test_a_hang_is_ended_and_named_and_its_memory_released",
         "integration/side_by_side/test_faults.py::test_isolation_covers_aborts_and_segfaults",
         "integration/side_by_side/test_faults.py::test_ten_faults_do_not_use_up_a_worker",

@@ -139,6 +139,11 @@ def flush_plugins(config: pytest.Config) -> None:
     getattr(getattr(config, "_syrupy", None), "flush_snapshot_write_queue", list)()
 
 
+def unconfigure(config: pytest.Config) -> None:
+    """Run the `pytest_unconfigure` hooks and the cleanups, unless they have run."""
+    config._ensure_unconfigure()
+
+
 def forget_warnings(config: pytest.Config) -> None:
     """Drop the warnings so far, which pytest would give to each plugin that is registered later."""
     (config.hook.pytest_warning_recorded._call_history or []).clear()
@@ -169,6 +174,17 @@ def note_outcome(item: pytest.Item, report: pytest.TestReport) -> None:
         next(wrapper)
         with suppress(StopIteration):
             wrapper.send(SimpleNamespace(get_result=lambda: report))
+
+
+def withdraw_reports(session: pytest.Session, reports: Sequence[pytest.TestReport]) -> None:
+    """Take reports out of the counts, as pytest-rerunfailures does with a try's subtests."""
+    session.testsfailed -= sum(report.failed for report in reports)
+    stats = getattr(session.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    withdrawn = set(map(id, reports))  # The reports of two subtests with one name compare equal.
+    for category in stats.keys() & {"failed", "subtests passed"}:
+        stats[category] = [report for report in stats[category] if id(report) not in withdrawn]
+        if not stats[category]:
+            del stats[category]
 
 
 def before_resumed_finish(
@@ -236,6 +252,14 @@ def interpreter_flags() -> list[str]:
     if getattr(sys.__stdout__, "write_through", False):
         flags.append("-u")
     return flags
+
+
+def terminate_local_workers(config: pytest.Config) -> None:
+    """In xdist's controller: send SIGTERM to the workers on this machine."""
+    session: Any = config.pluginmanager.get_plugin("dsession")
+    for gateway in session.nodemanager.group:
+        if gateway.spec.popen and not gateway.spec.via:
+            gateway._io.popen.terminate()
 
 
 class XdistWorker:

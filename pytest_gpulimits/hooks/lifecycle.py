@@ -6,7 +6,7 @@ four methods, so that a project with no GPU test never loads them.
 """
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import pytest
@@ -90,7 +90,7 @@ class Lifecycle:
         checks.start_log(self._run, test)
         skips.enforce(test)
         device_errors.require_usable_gpu(self._run)
-        self._recorder.set_clock(running=True)
+        self._recorder.restart_clock()
         reprs.install(self._run.config)
         audit.start(self._run, test, late=late)
         if self._run.settings.fence or test.requirements.fence:
@@ -171,10 +171,14 @@ class Lifecycle:
     def reserving(self, nbytes: int) -> Iterator[bool]:
         from .runtest import reserve_memory
 
-        self._recorder.set_clock(running=False)  # No timeout includes a wait for memory.
-        with reserve_memory.claiming_more(self._run, self._test, nbytes) as granted:
-            self._recorder.set_clock(running=self._test is not None)
+        claim = reserve_memory.claiming_more(self._run, self._test, nbytes)
+        with ExitStack() as stack:
+            with self._recorder.clock_paused():  # --gpu-timeout counts no wait for memory.
+                granted = stack.enter_context(claim)
             yield granted
+
+    def timeout(self) -> float | None:
+        return self._run.settings.timeout or None
 
     def previous_attempt(self) -> Rerun | None:
         attempt = self._recorder.attempt

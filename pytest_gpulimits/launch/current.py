@@ -1,4 +1,4 @@
-"""The current pytest run, as the layers below hooks/ and code without fixtures can reach it."""
+"""Reach the running pytest session from the layers below hooks/, or without a fixture."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -54,6 +54,7 @@ class PytestRun(Protocol):
     def check_log(self) -> CheckLog | None: ...
     def reservable(self) -> int: ...
     def reserving(self, nbytes: int) -> AbstractContextManager[bool]: ...
+    def timeout(self) -> float | None: ...
     def previous_attempt(self) -> Rerun | None: ...
     def rerun_in_new_process(self, note: object) -> None: ...
     def rerun_if_killed(self, note: object) -> None: ...
@@ -66,7 +67,7 @@ dry_runs: list[Any] = []
 
 
 def get_device() -> "Device":
-    """What the `gpu_device` fixture gives. Outside pytest: the first GPU, else the emulator."""
+    """Return what `gpu_device` gives. Outside pytest, that is the first GPU or the emulator."""
     return runs[-1].provide_device() if runs else _standalone()
 
 
@@ -96,8 +97,14 @@ def reserving(nbytes: int) -> AbstractContextManager[bool]:
     """Claim device memory for the running test inside a `with` block, waiting for other claims.
 
     The block gets False if the memory cannot be had. It must free its arrays before it ends.
+    The wait does not count toward --gpu-timeout.
     """
     return runs[-1].reserving(nbytes) if runs else nullcontext(nbytes <= reservable())
+
+
+def timeout() -> float | None:
+    """Return the run's --gpu-timeout in seconds, or None if it has none, or outside pytest."""
+    return runs[-1].timeout() if runs else None
 
 
 def previous_attempt() -> Rerun | None:

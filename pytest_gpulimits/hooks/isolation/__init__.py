@@ -9,10 +9,15 @@ With --gpu-isolate or --gpu-timeout, the process that the user started is the su
 start, and loads no conftest.py. Without them it runs the first session itself, and becomes the
 supervisor only if that session has to hand over, as it does after a GPU fault.
 
-In the supervisor:                              In a session:
-    start.py       when to supervise                recording.py   write the history; hand over
-    supervisor.py  start children until one ends    resuming.py    replay it; report a dead test
-    process.py     one child process                matching.py    find the tests again
-    workers.py     pass xdist's messages on         child.py       the link to the supervisor
-history.py has the events that they exchange. preloading.py gets the next child ready ahead of time.
+In the supervisor:                                In a session:
+    start.py        when to supervise                 recording.py   write the history; hand over
+    taking_over.py  start to, after a session         early_exit.py  stay alive to take over
+    supervisor.py   start children until one ends     child.py       a child's entry point
+    process.py      one child process                 resuming.py    replay; report a dead test
+    signals.py      SIGINT and SIGTERM                matching.py    find the tests again
+    deadline.py     a time limit                      stopping.py    report stopped tests
+    workers.py      pass xdist's messages on
+
+Both sides use history.py for the events that they exchange, link.py for their other messages,
+origin.py for how a child is to start, and preloading.py to get the next child ready ahead of time.
 """

@@ -36,9 +36,9 @@ class Entered(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """The running test is a GPU test: restart its --gpu-timeout, or stop it."""
+    """Controls the running test's --gpu-timeout. Only a GPU test sends "restart"."""
 
-    running: bool
+    action: Literal["restart", "stop", "pause", "resume"]
 
 
 class Reported(NamedTuple):
@@ -95,6 +95,11 @@ class Died(NamedTuple):
     stack: str
     captured: list[str]
     timed_out: bool
+
+    def sections(self, phase: Phase) -> list[tuple[str, str]]:
+        """Return the captured output as the sections of a report."""
+        streams = zip(("stdout", "stderr"), self.captured, strict=False)
+        return [(f"Captured {stream} {phase}", text) for stream, text in streams if text]
 
 
 @dataclass
@@ -177,7 +182,7 @@ class RunHistory:
         match event:
             case Entered(phase):
                 current.phase, current.began = phase, now
-            case Clock(running=True):
+            case Clock("restart"):
                 current.is_gpu_test = True
             case Reported() | Warned():
                 current.logged.append(event)

@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -57,6 +58,10 @@ class NextTest(NamedTuple):
     """A worker asks for the position of its next test. The answer is None if there is none."""
 
 
+class WhyInterrupted(NamedTuple):
+    """The session was interrupted. The answer is a `Died` if its running tests are to fail."""
+
+
 def interrupt_signal() -> signal.Signals:
     """Return the signal with which the supervisor interrupts a child.
 
@@ -75,6 +80,7 @@ class Link:
         self._connection, self._stack_file = connection, plan.stack_file
         self._lock = threading.RLock()  # Subtests may be reported from several threads.
         self._pid = os.getpid()
+        self.has_finished_tests = False
         self._imports = ImportWatcher()
         sys.meta_path.insert(0, self._imports)
 
@@ -84,6 +90,9 @@ class Link:
                 self._connection.send(event)
 
     def ask(self, question: object) -> Any:
+        """Return the supervisor's answer, or None in a process that a test has forked."""
+        if os.getpid() != self._pid:
+            return None
         self.send(question)
         return self._connection.recv()
 
@@ -91,17 +100,30 @@ class Link:
         self.send(Started(keys))
 
     def finish_tests(self) -> None:
+        self.has_finished_tests = True
         self.send(Finishing())
 
-    def set_clock(self, *, running: bool) -> None:
-        self.send(Clock(running))
+    def restart_clock(self) -> None:
+        self.send(Clock("restart"))
+
+    @contextmanager
+    def clock_paused(self) -> Iterator[None]:
+        self.send(Clock("pause"))
+        try:
+            yield
+        finally:
+            self.send(Clock("resume"))
 
     def rerun_if_killed(self, note: object) -> None:
         self.send(IfKilled(note))
-        self.set_clock(running=True)
+        self.restart_clock()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         faulthandler.enable(self._stack_file)
+        if sys.platform != "win32":  # Also record where a test was when the run was stopped.
+            for number in (interrupt_signal(), signal.SIGTERM):
+                if signal.getsignal(number) is not signal.SIG_IGN:
+                    faulthandler.register(number, self._stack_file, all_threads=False, chain=True)
         if session.config.getoption("capture", None) == "fd" and sys.platform != "win32":
             capture: Any = session.config.pluginmanager.get_plugin("capturemanager")
             capture.resume_global_capture()
@@ -116,6 +138,8 @@ class Link:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
         __tracebackhide__ = True
+        os.ftruncate(self._stack_file, 0)  # An earlier test may have signalled itself.
+        os.lseek(self._stack_file, 0, os.SEEK_SET)
         self.send(Entered("setup"))
         return (yield)
 
@@ -136,7 +160,7 @@ class Link:
             self.send(each)
 
     def pytest_enter_pdb(self) -> None:
-        self.set_clock(running=False)
+        self.send(Clock("stop"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self) -> None:

@@ -96,9 +96,8 @@ class ChildProcess(ExitStack):
         """Return its next message, or None after a short wait. Raise EOFError once it has ended."""
         for output in self._outputs.values():
             output.copy()
-        ended = (
-            self.status is not None
-        )  # The socket may be open still, in a process that it forked.
+        # The end of the socket is no sign of this: a process that it forked may hold that open.
+        ended = self.status is not None
         try:
             if self._connection.poll(0 if ended else _POLL_SECONDS):
                 message = self._connection.recv()
@@ -120,6 +119,9 @@ class ChildProcess(ExitStack):
 
     def interrupt(self) -> None:
         self._process.send_signal(interrupt_signal())
+
+    def terminate(self) -> None:
+        self._process.terminate()
 
     def abort(self) -> None:
         """Have it write its stacks and die. This works even in native code that holds the GIL."""
@@ -146,7 +148,7 @@ class ChildProcess(ExitStack):
         return [_read(file).decode(errors="replace") for file in self._captures]
 
     def stack(self) -> str:
-        """Return the Python stacks that it died with, less the frames of pytest and the plugin."""
+        """Return its Python stacks at its last signal, less pytest's frames and the plugin's."""
         text = _read(self._stack.fileno()).decode(errors="replace")
         text = text.partition("\nExtension modules:")[0].partition("Current thread's C stack")[0]
         return re.sub(rf"{_PYTESTS_FRAME}|Fatal Python error: .*\n", "", text).strip()
@@ -164,14 +166,12 @@ class ChildProcess(ExitStack):
         return {process for process in found if process.pid != self._process.pid}
 
     def _reap_orphans(self) -> None:
-        """Do what init does for a test's daemons: a test may be waiting for one's pid to go."""
+        """Reap a test's daemons that have ended, as init would. A test may be waiting for that."""
         if sys.platform == "linux":
             with suppress(ChildProcessError):
                 ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                if ended and ended.si_pid not in {
-                    self._process.pid,
-                    *(p.pid for p in self._others),
-                }:
+                known = {self._process.pid, *(process.pid for process in self._others)}
+                if ended and ended.si_pid not in known:
                     os.waitpid(ended.si_pid, os.WNOHANG)
 
 

@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Generator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
 import pytest
@@ -17,6 +18,7 @@ from ..state import Role, RunState
 
 if TYPE_CHECKING:
     from ..runtest.running import GpuTest
+    from .early_exit import ExitGuard
     from .history import Attempt, Key, RunHistory
     from .link import Link
 
@@ -46,6 +48,8 @@ class Recorder:
 
     attempt: what earlier sessions did of the running test, if they began it.
     handed_over: the history for the next session, once this one has stopped. Unused in a child.
+    exit_guard: keeps this process alive, from when it may have to become the supervisor.
+    until_supervising: to be closed once this process has outlived its session.
     _kept: the events so far, if there is no supervisor to send them to.
     _saved: the names and values of the plugin state that has been recorded.
     _keys: the collection, read before the first GPU test can change or spoil its parameters.
@@ -58,6 +62,8 @@ class Recorder:
         self._run, self._link = run, link
         self.attempt: Attempt | None = None
         self.handed_over: RunHistory | None = None
+        self.exit_guard: ExitGuard | None = None
+        self.until_supervising = ExitStack()
         self._kept: list[object] = []
         self._saved = dict(link.history.saved) if link else {}
         self._keys: list[Key] | None = None
@@ -110,10 +116,13 @@ class Recorder:
         if self._link:
             self._link.rerun_if_killed(note)
 
-    def set_clock(self, *, running: bool) -> None:
+    def restart_clock(self) -> None:
         if self._link:
             self._save_plugins()  # Now, as this test may be the one that kills the process.
-            self._link.set_clock(running=running)
+            self._link.restart_clock()
+
+    def clock_paused(self) -> AbstractContextManager[None]:
+        return self._link.clock_paused() if self._link else nullcontext()
 
     # Hooks.
 
@@ -131,6 +140,8 @@ class Recorder:
         finally:
             if self._link:
                 self._link.finish_tests()
+            if self.exit_guard and not self.handed_over:
+                self.exit_guard.lift()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -156,10 +167,18 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._in_test:
             self._record(report)
+        if self._run.fault:  # The session's fixtures end with the test that faulted.
+            self._guard_exits()
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         if self._in_test:  # The next session meets those of collection itself.
             self._record(warning_message)
+
+    def _guard_exits(self) -> None:
+        from .early_exit import ExitGuard
+
+        if not (self.exit_guard or self._link or obstacle(self._run.role)):
+            self.exit_guard = ExitGuard(self._run.config)
 
     def _record(self, happening: object) -> None:
         if self._link:
@@ -210,6 +229,7 @@ class Recorder:
         from .history import HandedOver, Problem, RunHistory
 
         self._in_test = False
+        self._guard_exits()
         ending = pytest.CallInfo.from_call(
             lambda: compat.tear_down_all_fixtures(session), "teardown"
         )
@@ -222,5 +242,19 @@ class Recorder:
             self.handed_over = RunHistory(self._read_keys(session))
             for happening in self._kept:
                 self.handed_over.add(self._as_event(happening), time.time())
+            self._warn_if_process_dies(session, self.handed_over)
         session.shouldstop = "the run goes on in a new process"
         compat.finish_quietly(session)
+
+    def _warn_if_process_dies(self, session: pytest.Session, history: "RunHistory") -> None:
+        """Cover a crash as the session ends, which only a supervisor from the start can survive."""
+        from .early_exit import if_process_dies
+
+        assert history.current, "a session hands over at the test that is to run next"
+        cause = f", after {self._run.fault}" if self._run.fault else ""
+        message = (
+            f"\ngpulimits: pytest died as its session ended{cause}. "
+            f"{session.items[history.current.position].nodeid} and any later tests were not run; "
+            "add --gpu-isolate to run them"
+        )
+        self.until_supervising.enter_context(if_process_dies(message))

@@ -102,25 +102,29 @@ class Resumer:
 
     def _replay(self, item: pytest.Item, attempt: Attempt, *, is_finished: bool) -> None:
         config, hook = item.config, item.ihook
-        is_open = False
-        for event in attempt.logged:
-            if isinstance(event, Reported):
-                report = config.hook.pytest_report_from_serializable(config=config, data=event.data)
-                compat.note_outcome(item, report)
-                if self._run.role.worker:
-                    continue
-                if report.when == "setup":  # pytest-rerunfailures logs each try as a test.
-                    if is_open:
-                        hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-                    hook.pytest_runtest_logstart(nodeid=item.nodeid, location=report.location)
-                    is_open = True
-                hook.pytest_runtest_logreport(report=report)
-            elif not self._run.role.worker:
-                _warn(item, event)
-        if is_open and is_finished:
-            hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        elif not (is_open or self._run.role.worker) and (attempt.phase or attempt.reruns):
+        reports = [
+            config.hook.pytest_report_from_serializable(config=config, data=event.data)
+            for event in attempt.logged
+            if isinstance(event, Reported)
+        ]
+        for report in reports:
+            compat.note_outcome(item, report)
+        if self._run.role.worker:
+            return
+        tries = _split_into_tries(reports)
+        if not tries and (attempt.phase or attempt.reruns):
             hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        for one_try in tries:
+            hook.pytest_runtest_logstart(nodeid=item.nodeid, location=one_try[0].location)
+            for report in one_try:
+                hook.pytest_runtest_logreport(report=report)
+            if _was_rerun(one_try):  # Only the last try's subtests count.
+                compat.withdraw_reports(item.session, list(filter(_is_subtest, one_try)))
+            if is_finished or one_try is not tries[-1]:
+                hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        for event in attempt.logged:
+            if isinstance(event, Warned):
+                _warn(item, event)
 
     def _report_problems(self, item: pytest.Item) -> None:
         while self._problems:
@@ -139,15 +143,37 @@ class Resumer:
             outcomes.rerun_advice(item),
             death.stack,
         )
-        sections = [
-            (f"Captured {stream} {phase}", text)
-            for stream, text in zip(("stdout", "stderr"), death.captured, strict=False)
-            if text
-        ]
-        _log(item, phase, "\n\n".join(filter(None, parts)), sections, attempt.began)
+        _log(item, phase, "\n\n".join(filter(None, parts)), death.sections(phase), attempt.began)
         if phase != "teardown":
             _log(item, "teardown")
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _is_subtest(report: pytest.TestReport) -> bool:
+    return hasattr(report, "context")
+
+
+def _was_rerun(one_try: list[pytest.TestReport]) -> bool:
+    return any(str(report.outcome) == "rerun" for report in one_try)
+
+
+def _split_into_tries(reports: list[pytest.TestReport]) -> list[list[pytest.TestReport]]:
+    """Split one test's reports where a plugin such as pytest-rerunfailures began it again.
+
+    That plugin logs a try's subtests as they run, and its three phases only afterwards.
+    """
+    tries: list[list[pytest.TestReport]] = []
+    has_set_up = False
+    for report in reports:
+        begins_again = has_set_up and (
+            report.when == "setup" or (_is_subtest(report) and _was_rerun(tries[-1]))
+        )
+        if begins_again or not tries:
+            tries.append([])
+            has_set_up = False
+        tries[-1].append(report)
+        has_set_up = has_set_up or report.when == "setup"
+    return tries
 
 
 def _log(

@@ -54,13 +54,18 @@ def around_session(config: pytest.Config) -> Generator[None, object, object]:
     origin = origin_of(config)
     if origin.link and origin.link.history.keys is not None:
         compat.set_resumed_options(config, origin.link.history.saved)
-    status = yield
+    error = None
+    try:
+        status = yield
+    except (Exception, SystemExit) as raised:
+        if not (_recorder_key in config.stash and config.stash[_recorder_key].handed_over):
+            raise
+        status, error = 0, raised
     run, recorder = config.stash.get(run_key, None), config.stash.get(_recorder_key, None)
     if run and recorder and recorder.handed_over:
-        from .supervisor import Supervisor
+        from .taking_over import supervise_the_rest
 
-        supervisor = Supervisor(config, origin, run.settings.timeout, recorder.handed_over)
-        status = supervisor.run(status if isinstance(status, int) else 0)
+        status = supervise_the_rest(run, origin, recorder, status, error)
     if run and run.fault and isinstance(status, int) and (origin.link or _owns_process(run)):
         from ...machine.exiting import exit_without_finalizers
 
@@ -69,7 +74,7 @@ def around_session(config: pytest.Config) -> Generator[None, object, object]:
 
 
 def _owns_process(run: RunState) -> bool:
-    """True if the process will exit with this run's status, and not go on in a user's script."""
+    """Return whether the process exits with this run's status, unlike a user's own script."""
     main = sys.modules["__main__"]
     is_module = getattr(main.__spec__, "name", None) == "pytest.__main__"
     is_script = Path(getattr(main, "__file__", "")).name in ("pytest", "py.test")
@@ -82,6 +87,10 @@ def register(run: RunState) -> Recorder:
     config, origin = run.config, origin_of(run.config)
     recorder = config.stash[_recorder_key] = Recorder(run, origin.link)
     config.pluginmanager.register(origin.link or origin, "gpulimits-origin")
+    if origin.link and not run.role.worker:
+        from .stopping import StopReporter
+
+        config.pluginmanager.register(StopReporter(config, origin.link), "gpulimits-stopping")
     if origin.link and origin.link.history.keys is not None:
         from .resuming import Resumer
 

@@ -3,20 +3,32 @@
 import math
 import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from copy import deepcopy
 from types import ModuleType
 
 import pytest
 
-from .history import Began, Clock, Died, Ended, Finishing, HandedOver, Reported, RunHistory, Started
-from .link import NextTest, SessionPlan, ToController
+from .deadline import Deadline
+from .history import (
+    Began,
+    Clock,
+    Died,
+    Ended,
+    Entered,
+    Finishing,
+    HandedOver,
+    Reported,
+    RunHistory,
+    Started,
+)
+from .link import NextTest, SessionPlan, ToController, WhyInterrupted
 from .origin import Origin
 from .preloading import Import
 from .process import ChildProcess
+from .signals import StopRequest
 from .workers import WorkerChannel
 
 # Collecting a large suite takes minutes, and the first child has nothing to be compared with.
@@ -25,23 +37,22 @@ FIRST_START_SECONDS = 1800
 START_SLACK_SECONDS = 30
 # For a session that has handed over, to finish and exit.
 _EXIT_SECONDS = 60
-# Ctrl-C at a terminal reaches the child too, so it is passed on only if the child has not reacted.
-_PASS_ON_SECONDS = 2
-# For an interrupted child to begin its teardown. One that cannot is stuck in native code.
-_REACT_SECONDS = 8
 
 
 class Supervisor:
     """Runs the rest of a run in children.
 
     _start_seconds: how long the first session took to collect, once that is known.
-    _signals: the times at which this process got SIGINT or SIGTERM.
+    _stop_request: the SIGINT or SIGTERM that this process has got.
+    _stopped: where that found the running test, if the test is to fail for it.
     _worker: the channel to xdist's controller, if this process is a worker.
     _imports: the slow imports that the children have made.
     _spare: the next child, started once there are such imports and a GPU test has begun.
 
     Of the running child:
-    _deadline, _overdue: when it is to be killed, and the cause to report then.
+    _deadline: when it is to be killed.
+    _untimed: when to warn that its test has outlasted a --gpu-timeout that does not cover it.
+    _is_controller: it is xdist's controller.
     _state: "starting", "collected", "running" (a test has begun), "handed over" or "finishing".
     """
 
@@ -51,9 +62,11 @@ class Supervisor:
         self._config, self._origin, self._timeout = config, origin, timeout
         self._history = history
         self._start_seconds = origin.start_seconds
-        self._signals: list[float] = []
+        self._stop_request = StopRequest()
+        self._stopped: Died | None = None
         self._worker = WorkerChannel.of(config, resumed=history.keys is not None)
-        self._deadline, self._overdue, self._state = math.inf, "", "starting"
+        self._deadline, self._untimed = Deadline(), Deadline()
+        self._state, self._is_controller = "starting", False
         self._imports: list[Import] = []
         self._spare: ChildProcess | None = None
         given = config.invocation_params.plugins or ()
@@ -66,13 +79,15 @@ class Supervisor:
 
     def run(self, earlier_status: int = 0) -> int:
         """Return the exit status. It is not 0 if any session has failed or died."""
-        with self._catching_signals(), ExitStack() as stack:
+        with self._stop_request.listening(), ExitStack() as stack:
             stack.callback(self._drop_spare)
             while True:
                 status, is_last = self._run_child()
                 if is_last:
                     break
                 earlier_status = earlier_status or status
+        if self._worker and self._stopped and (nodeid := _running_test(self._history)):
+            _complain(f"{self._stopped.cause} while {nodeid} was running", self._stopped.stack)
         if earlier_status and not (status or self._worker):
             _complain(f"an earlier process of this run ended with exit status {earlier_status}")
         return status or earlier_status
@@ -87,34 +102,50 @@ class Supervisor:
             child.run_session(plan)
             cause = self._watch(child)
             code, state = child.status, self._state
-            status = 1 if cause or code is None else code if code >= 0 else 128 - code
+            status = 1 if cause or code is None else _as_shell_status(code)
+            if self._stop_request.terminated or (self._stop_request and cause):
+                self._note_stopped(child)
             if state == "finishing" and not cause:
                 if code is not None and code < 0:
                     _complain(f"pytest ended with {_describe(code)} after its tests", child.stack())
                 return status, True
             if state == "handed over" and not cause:
-                return status, bool(self._stop_if_interrupted())
+                return status, self._stop_if_interrupted()
             child.kill()
-            timed_out = cause == self._overdue
+            timed_out = cause == self._deadline.cause
             cause = cause or f"the process ended with {_describe(code or 0)}"
             died = Died(cause, child.stack(), child.captured(), timed_out)
         if state == "handed over":
             return 1, self._stop_if_interrupted()
-        if len(self._signals) > 1 or (self._signals and history.keys is None):
+        if self._stop_request.repeated or (self._stop_request and history.keys is None):
             return pytest.ExitCode.INTERRUPTED, True
         if history.keys is None and code is not None and code >= 0:
             return code, True  # A usage error, or a conftest.py that exits.
         if history.keys is None or history.cannot_run or history.interrupted:
             _complain(f"{cause}, and the run cannot go on", died.stack, *_failures(history))
             return status if history.keys is None else pytest.ExitCode.INTERNAL_ERROR, True
-        if self._signals:
+        if self._stop_request:
             return pytest.ExitCode.INTERRUPTED, self._stop_if_interrupted()
         if state == "running" and not (history.current and history.current.death):
             history.add(died, time.time())
         else:
             history.cannot_run = f"{cause} as a new process started\n\n{died.stack}".strip()
         # A test that asked to be run again after such a death may yet pass.
-        return int(not (history.current and history.current.rerun)), False
+        may_pass = history.current is not None and history.current.rerun is not None
+        return (0 if may_pass else 1), False
+
+    def _note_stopped(self, child: ChildProcess) -> None:
+        if self._stopped is None:
+            cause = self._stop_request.cause
+            self._stopped = Died(cause, child.stack(), child.captured(), timed_out=False)
+
+    def _warn_of_untimed_test(self) -> None:
+        self._untimed = Deadline()
+        if nodeid := _running_test(self._history):
+            _complain(
+                f"{nodeid} has run for longer than --gpu-timeout={self._timeout:g}, which ends "
+                "only GPU tests; give it a marker, or add --gpu-all-tests"
+            )
 
     def _next_child(self) -> ChildProcess:
         if self._spare and self._spare.status is not None:  # As by a signal to the process group.
@@ -136,18 +167,23 @@ class Supervisor:
                 self._spare.send(each)
 
     def _stop_if_interrupted(self) -> bool:
-        """True if no more children are to start. One more writes an interrupted run's reports."""
-        self._history.interrupted = bool(self._signals)
+        """Return whether the run is over. If interrupted, it needs a last child for its reports.
+
+        An xdist worker needs none, as its controller writes them.
+        """
+        self._history.interrupted = bool(self._stop_request)
         return self._history.interrupted and self._worker is not None
 
     def _watch(self, child: ChildProcess) -> str | None:
         """Follow the child until it ends. If it has to be killed, return why."""
-        began, signals_before, passed_on = time.monotonic(), len(self._signals), False
+        began, passed_on, request = time.monotonic(), False, self._stop_request
         limit = FIRST_START_SECONDS
         if self._start_seconds is not None:
             limit = math.ceil(5 * self._start_seconds + START_SLACK_SECONDS)
-        self._state = "starting"
-        self._set_deadline(limit, f"the limit of {limit} s for starting and collecting ran out")
+        self._state, self._untimed = "starting", Deadline()
+        self._deadline = Deadline(
+            limit, f"the limit of {limit} s for starting and collecting ran out"
+        )
         with suppress(EOFError):
             while True:
                 event = child.receive()
@@ -155,17 +191,22 @@ class Supervisor:
                     self._start_seconds = time.monotonic() - began
                 if event is not None:
                     self._handle(child, event)
-                now = time.monotonic()
-                if now > self._deadline:
+                if self._deadline.has_passed():
                     child.abort()
-                    return self._overdue
-                if len(self._signals) > max(1, signals_before):
+                    return self._deadline.cause
+                if self._untimed.has_passed():
+                    self._warn_of_untimed_test()
+                if request.repeated:
                     return "interrupted twice"
-                if len(self._signals) > signals_before and self._state != "finishing":
-                    if now > self._signals[-1] + _REACT_SECONDS:
-                        return "interrupted"
-                    if now > self._signals[-1] + _PASS_ON_SECONDS and not passed_on:
-                        passed_on = True
+                if self._state == "finishing" or self._history.interrupted:
+                    continue  # It is writing the reports.
+                if time.monotonic() > request.kill_at:
+                    return "interrupted"
+                if time.monotonic() > request.pass_on_at and not passed_on:
+                    passed_on = True
+                    if request.terminated and self._is_controller:
+                        child.terminate()  # See stopping.py.
+                    else:
                         child.interrupt()
         return None
 
@@ -177,28 +218,37 @@ class Supervisor:
                 self._imports.append(event)
                 if self._spare:
                     self._spare.send(event)
-            case Started():
-                self._state, self._deadline = "collected", math.inf
+            case Started(keys):
+                self._state, self._deadline = "collected", Deadline()
+                self._is_controller = keys is None
             case Began():
                 self._state = "running"
-            case Clock(running=True) if self._timeout:
-                self._set_deadline(self._timeout, f"--gpu-timeout={self._timeout:g} ran out")
-            case Clock() | Ended():
-                self._deadline = math.inf
+            case Entered("setup") if self._timeout:
+                self._untimed = Deadline(self._timeout)
+            case Clock("restart") if self._timeout:
+                self._deadline = Deadline(self._timeout, f"--gpu-timeout={self._timeout:g} ran out")
+                self._untimed = Deadline()
+            case Clock("pause"):
+                self._deadline.pause()
+            case Clock("resume"):
+                self._deadline.resume()
+            case Clock("stop") | Ended():
+                self._deadline, self._untimed = Deadline(), Deadline()
             case HandedOver():
                 self._state = "handed over"
-                self._set_deadline(_EXIT_SECONDS, "it did not exit")
+                self._deadline = Deadline(_EXIT_SECONDS, "it did not exit")
             case Finishing() if self._state != "handed over":
-                self._state, self._deadline = "finishing", math.inf
+                self._state, self._deadline, self._untimed = "finishing", Deadline(), Deadline()
+            case WhyInterrupted():
+                if self._stop_request.terminated:
+                    self._note_stopped(child)
+                child.send(self._stopped)
             case Reported(data) if self._listeners:
                 self._tell_listeners(data)
             case ToController(data) if self._worker:
                 self._worker.forward(data, is_last_session=self._state != "handed over")
             case NextTest() if self._worker:
                 child.send(self._worker.next_test())
-
-    def _set_deadline(self, seconds: float, cause: str) -> None:
-        self._deadline, self._overdue = time.monotonic() + seconds, cause
 
     def _tell_listeners(self, data: dict[str, object]) -> None:
         """Give a report to the plugin objects of `pytest.main`, which no child can have."""
@@ -207,25 +257,18 @@ class Supervisor:
         report = config.hook.pytest_report_from_serializable(config=config, data=deepcopy(data))
         plugins.subset_hook_caller("pytest_runtest_logreport", others)(report=report)
 
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """Note SIGINT and SIGTERM instead of dying, so that the child can end the run properly."""
 
-        def note(number: int, frame: object) -> None:
-            # The child's SIGTERM, if it got one too, has killed it. So pass this one on at once.
-            self._signals.append(time.monotonic() - _PASS_ON_SECONDS * (number == signal.SIGTERM))
+def _as_shell_status(code: int) -> int:
+    """Return a process's exit status as a shell gives it: 128 plus the number, for a signal."""
+    return code if code >= 0 else 128 - code
 
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        before = {
-            number: signal.signal(number, note)
-            for number in (signal.SIGINT, signal.SIGTERM)
-            if in_main_thread and signal.getsignal(number) is not signal.SIG_IGN
-        }
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+
+def _running_test(history: RunHistory) -> str | None:
+    """Return the id of the test that has entered a phase and not ended, if there is one."""
+    current = history.current
+    if current and current.phase and history.keys and current.position >= 0:
+        return history.keys[current.position].nodeid
+    return None
 
 
 def _describe(status: int) -> str:

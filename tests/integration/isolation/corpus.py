@@ -407,6 +407,20 @@ PROJECTS = {
         "-p rerunfailures --reruns=1 --only-rerun=AssertionError",
         xdist=True,
     ),
+    "pytest-rerunfailures with subtests": Project(
+        """
+        def test_a(subtests):
+            for n in range(3):
+                with subtests.test("part"): assert n
+        tries = []
+        def test_b(subtests):
+            tries.append(1)
+            with subtests.test("part"): assert len(tries) == 2
+        MIDDLE
+        """,
+        "*2 failed, 2 passed, 3 subtests passed, 3 rerun*",
+        "-p rerunfailures --reruns=2 --rerun-except=Failed -o verbosity_subtests=1",
+    ),
     "pytest-timeout": Project(
         "import time\n@gpu\n@mark.timeout(0.1, func_only=True)\n"
         "def test_a(): time.sleep(60)\nMIDDLE",

@@ -118,8 +118,10 @@ def _no_options(monkeypatch):
 
 @pytest.mark.parametrize(("name", "workers"), CASES)
 def test_nothing_differs_until_something_dies(tmp_path, name, workers):
-    option = "--gpu-timeout=100" if len(name) % 2 else "--gpu-isolate"
     project = PROJECTS[name]
+    # --gpu-timeout warns where it has no GPU test to time.
+    has_gpu_test = "MIDDLE" in project.source
+    option = "--gpu-timeout=100" if has_gpu_test and len(name) % 2 else "--gpu-isolate"
     plain, isolated = (
         f() for f in both(tmp_path, project, (workers, ""), (f"{workers} {option}", ""))
     )

@@ -243,10 +243,14 @@ def test_an_interrupted_run_ends_its_fixtures_and_writes_its_record(
     run = card.start_run("--gpu-isolate", "--gpu-report=run.json", sigint=sigint)
     card.wait_for("waiting")
     kill(run.pid, number)
-    assert "1 passed" in run.communicate(timeout=60)[0]
+    output = run.communicate(timeout=60)[0]
+    is_named = number == signal.SIGTERM  # Ctrl-C fails no test in a plain run either.
+    assert ("= 1 failed, 1 passed" if is_named else "= 1 passed") in output
+    assert ("in test_waits\n" in output) == is_named
     assert (run.returncode, (card.path / "ended").exists()) == (2, tears_down)
     record = json.loads((card.path / "run.json").read_text())
-    assert [test["outcome"] for test in record["tests"]] == ["passed", "not run"]
+    outcomes = [test["outcome"] for test in record["tests"]]
+    assert outcomes == ["passed", "failed" if is_named else "not run"]
     assert (record["complete"], list(temporary.iterdir())) == (False, [])
 
 
