@@ -38,8 +38,10 @@ def exit_with_controller(role: Role) -> None:
         threading.Thread(target=_watch, args=[controller], daemon=True).start()
 
 
-def _watch(controller: int, sleep: Any = time.sleep, parent: Any = os.getppid) -> None:
-    """Exit once the controller is gone. The defaults are bound early, so no test can mock them."""
+def _watch(
+    controller: int, sleep: Any = time.sleep, parent: Any = os.getppid, end: Any = os._exit
+) -> None:
+    """Exit once the controller is gone. The defaults are bound early, so no patch affects them."""
     while parent() == controller:
         sleep(0.1)
-    os._exit(1)
+    end(1)

@@ -14,6 +14,9 @@ from typing import NoReturn
 
 import pytest
 
+# How long the session has to end, once another thread has asked to exit.
+_SESSION_END_SECONDS = 60
+
 
 class ExitPostponed(Exception):
     """Raised in place of ending the process by `os._exit`."""
@@ -29,23 +32,30 @@ class ExitGuard:
     def __init__(self, config: pytest.Config) -> None:
         self._real_exit, self._pid = os._exit, os.getpid()
         self._run_status: int | None = None
+        self._session_over = threading.Event()
         self._patch = pytest.MonkeyPatch()
         modules = [each for each in config.pluginmanager.get_plugins() if type(each) is ModuleType]
         for module in (os, *modules):
             for name in [name for name, value in vars(module).items() if value is self._real_exit]:
                 self._patch.setattr(module, name, self._exit)
 
+    def note_session_over(self) -> None:
+        self._session_over.set()
+
     def lift(self, run_status: int = 0) -> None:
         """Allow exits again. One that a timer or `atexit` still makes gets the run's status."""
         self._run_status = run_status
         self._patch.undo()
+        self.note_session_over()
 
     def _exit(self, status: int) -> NoReturn:
-        if self._run_status is not None or os.getpid() != self._pid:  # A fork may exit.
-            self._real_exit(self._run_status or status)
-        if threading.current_thread() is not threading.main_thread():
-            raise SystemExit  # Ends that thread silently.
-        raise ExitPostponed(status)
+        if self._run_status is None and os.getpid() == self._pid:  # A fork may exit.
+            if threading.current_thread() is threading.main_thread():
+                raise ExitPostponed(status)
+            # Another thread's exit is a watchdog's, which must still end a session that hangs.
+            if self._session_over.wait(_SESSION_END_SECONDS) and self._run_status is None:
+                raise SystemExit  # Ends that thread silently.
+        self._real_exit(self._run_status or status)
 
 
 @contextmanager

@@ -148,10 +148,12 @@ class ChildProcess(ExitStack):
         return [_read(file).decode(errors="replace") for file in self._captures]
 
     def stack(self) -> str:
-        """Return its Python stacks at its last signal, less pytest's frames and the plugin's."""
+        """Return the Python stacks that it wrote when signalled, less pytest's frames and ours."""
         text = _read(self._stack.fileno()).decode(errors="replace")
         text = text.partition("\nExtension modules:")[0].partition("Current thread's C stack")[0]
-        return re.sub(rf"{_PYTESTS_FRAME}|Fatal Python error: .*\n", "", text).strip()
+        text = re.sub(rf"{_PYTESTS_FRAME}|Fatal Python error: .*\n", "", text)
+        # A test that is stuck writes the same stack for each signal that it gets.
+        return "".join(dict.fromkeys(re.split(r"(?m)^(?=Stack \()", text))).strip()
 
     def _wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):

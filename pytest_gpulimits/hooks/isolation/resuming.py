@@ -67,7 +67,7 @@ class Resumer:
         done = {attempt.position for attempt in history.finished}
         rest = [item for position, item in enumerate(items) if position not in done]
         if history.interrupted:
-            raise KeyboardInterrupt
+            raise session.Interrupted("stopped by a signal")
         if not rest:
             self._report_problems(items[-1])
         # pytest's own loop would take the replayed failures for errors of collection.

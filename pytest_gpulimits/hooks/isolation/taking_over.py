@@ -26,6 +26,7 @@ def supervise_the_rest(
             compat.unconfigure(run.config)  # pytest leaves this out if a hook has raised.
         except (Exception, SystemExit) as raised:
             errors.append(raised)
+    guard.note_session_over()
     earlier = status if isinstance(status, int) else 0
     for each in errors:
         if isinstance(each, ExitPostponed):
