@@ -100,7 +100,8 @@ class StopReporter:
             outcome = "error" if in_teardown else "failed"
             ran = facts["ran"] or not in_teardown
             changes = {"outcome": outcome, "fault": death.cause, "ran": ran, "stop": stop}
-            setattr(failure, FACTS, facts | changes | {"reason": message.partition("\n")[0]})
+            changes |= {"reason": message.partition("\n")[0], "message": message}
+            setattr(failure, FACTS, facts | changes)
         hook.pytest_runtest_logreport(report=failure)
         if not in_teardown:
             teardown = pytest.TestReport(
