@@ -20,6 +20,7 @@ from .hooks.reporting.saving import outdate_record
 from .hooks.reporting.summary import Summary
 from .hooks.rulefile.find import find_rules
 from .hooks.state import RunState, find_role, run_key
+from .hooks.unused_timeout import UnusedTimeout
 from .hooks.xdist import pytest_configure_node, spread
 from .launch.current import runs
 
@@ -95,5 +96,7 @@ def pytest_configure(config: pytest.Config) -> None:
         collector = Collector(run)
         register(collector, "gpulimits-collector")
         register(Summary(run, collector), "gpulimits-summary")
+        if run.settings.timeout and not (run.settings.all_tests or run.settings.fence):
+            register(UnusedTimeout(), "gpulimits-timeout")
     register(lifecycle, "gpulimits-lifecycle")
     register(recorder, "gpulimits-recorder")  # Later, so that its hooks wrap the lifecycle's.
