@@ -61,9 +61,9 @@ def _for_difference(variation: Variation, difference: Difference) -> Assertion |
     if difference.kind is Wrong.CHANGED:  # It is compared with what a sound call leaves there.
         return Assertion(name)
     is_whole = not isinstance(variation.reading, LastRows)
-    if difference.kind is Wrong.POISON and difference.source is None and is_whole:
-        if name in variation.oracle.nan_free:
-            return Assertion(name, expected=None)
+    is_nan = difference.kind is Wrong.POISON and difference.source is None
+    if is_nan and is_whole and name in variation.oracle.nan_free:
+        return Assertion(name, expected=None)
     return _on_values(variation, name, difference)
 
 
@@ -80,14 +80,14 @@ def _on_values(variation: Variation, name: str, difference: Difference | None) -
         return None
     relation = expected.relation
     if difference and difference.position is not None and difference.source is not None:
-        got, source = difference.position, difference.source
+        wrong, source = difference.position, difference.source
     elif relation.is_local:
-        got = source = (-1,) * len(relation.reference.shape)
+        wrong = source = (-1,) * len(relation.reference.shape)
     else:
         return None
-    indices = (_index(each, relation.periods) for each in (got, source))
+    got, wanted = _index(wrong, relation.periods), _index(source, relation.periods)
     scale = relation.scale(expected.repeats)
-    return Assertion(name, *indices, scale, relation.tolerance.rtol, has_nan)
+    return Assertion(name, got, wanted, scale, relation.tolerance.rtol, has_nan)
 
 
 def _index(position: tuple[int, ...], axes: Collection[int]) -> str:

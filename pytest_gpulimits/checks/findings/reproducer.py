@@ -1,4 +1,4 @@
-"""Write a short script that builds a failing variation's inputs on real memory, and calls the op."""
+"""Write a script that builds a failing variation's inputs on real memory, and calls the op."""
 
 from collections.abc import Sequence
 from dataclasses import replace

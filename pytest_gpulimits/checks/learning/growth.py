@@ -54,7 +54,7 @@ class Growth:
     name2grown: Mapping[str, frozenset[int]] = field(default_factory=dict)
     goes_far: bool = True
     is_row_wise: bool = False
-    triton: TritonKernels = TritonKernels()
+    triton: TritonKernels = field(default_factory=TritonKernels)
 
     @property
     def valid_because(self) -> str | None:

@@ -68,7 +68,7 @@ def indexes(
 
 
 def may_be_indexed(subject: Subject, growth: Growth) -> Steps[bool]:
-    """Whether another argument may hold indices or lengths along the axes, so they cannot shrink."""
+    """Whether another argument may hold indices or lengths along the axes."""
     axes = growth.axes
     for number, argument in enumerate(subject.example.arguments):
         used = None if number in axes.numbers else used_indices(argument)

@@ -52,7 +52,7 @@ def value_range(dtype: str) -> tuple[float, float]:
 
 
 def errors(got: NDArray[Any], wanted: NDArray[Any], tolerance: Tolerance) -> NDArray[Any]:
-    """Return each value's error, as a multiple of what the tolerance allows. A NaN's is infinite."""
+    """Return each value's error, as a multiple of the tolerance. A NaN's is infinite."""
     rtol, atol = tolerance
     if wanted.dtype.kind in "biu" and not (rtol or atol):
         return np.where(got == wanted, 0, np.inf)

@@ -79,6 +79,10 @@ def _example(result: Result, wrong: NDArray[np.bool_]) -> tuple[Sizes, str, str]
     return at, result.name + index, count
 
 
+def _shown(value: np.generic) -> str:
+    return str(value) if value.dtype.kind in "biu" else f"{value:.6g}"
+
+
 def against(
     result: Result,
     wanted: NDArray[Any],
@@ -101,7 +105,7 @@ def against(
     if not wrong.any():
         return Match(error, is_telling(wanted, tolerance.atol))
     at, value, count = _example(result, wrong)
-    text = f"{value} is {got[at]:.6g}, expected {wanted[at]:.6g} {count}"
+    text = f"{value} is {_shown(got[at])}, expected {_shown(wanted[at])} {count}"
     position = result.position(at)
     found = Difference(result.name, Wrong.VALUES, text, error, position, source(position))
     return Match(error, True, (found,))

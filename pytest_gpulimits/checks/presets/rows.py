@@ -90,7 +90,7 @@ def _require_rows(results: Iterable[Result], rows: int) -> None:
 
 
 def _is_independent(subject: Subject, part: slice) -> Steps[bool]:
-    """Raise InputError unless that part of the batch alone gives the same rows. False if it fails."""
+    """Raise InputError unless that part of the batch alone gives the same rows. False on a bug."""
     arguments = subject.example.arguments
     layouts = {n: Dense(replace(e, values=e.values[part])) for n, e in enumerate(arguments)}
     rows = layouts[0].shape[0]

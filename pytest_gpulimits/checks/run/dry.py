@@ -18,6 +18,7 @@ from ...launch import current
 from ...launch.device import Device, machine_of
 from ...machine.usage import usage
 from ...triton.capture import tensors
+from ...triton.capture.dry_run import DryRun
 from ...triton.capture.on_gpu import evaluating_only
 from ...triton.capture.watch import NEAR_BYTES, Watch
 from ..call.argument import Argument
@@ -121,7 +122,8 @@ class Dry:
 
     def _watching(self, memory: UntouchedMemory) -> Callable[[], AbstractContextManager[Watch]]:
         if self.device.emulated:
-            return current.dry_runs[-1].watching
+            dry_run: DryRun = current.dry_runs[-1]
+            return dry_run.watching
         allocate = partial(memory.allocate, self.caller.example.toolkit)
         return partial(evaluating_only, machine_of(self.device).device, allocate)
 

@@ -35,7 +35,7 @@ class Mode:
         every_access: Whether the evaluator must judge each access, even to a small array.
     """
 
-    upstream: Upstream | None = Upstream()
+    upstream: Upstream | None = field(default_factory=Upstream)
     in_place: tuple[str, ...] = ()
     seed: int = 0
     repeat: int = 0

@@ -34,10 +34,8 @@ def probe(subject: Subject) -> Steps[None]:
         if end is End.REFUSAL and ladder.calls.model.is_fitted:
             bounded.append(ladder)
         if end in (End.TOP, End.COST) and ladder.passed <= GRID_LIMIT:
-            if short := (yield from resizing.shrunk(subject, growth, growing)):
-                end = yield from short.climb()
+            end = (yield from resizing.climb_shrunk(subject, growth, growing)) or end
         if end is End.FAULT:
             return
     if len(bounded) > 1 and not is_past_limit:
-        if together := (yield from resizing.enlarged(subject, bounded)):
-            yield from together.climb()
+        yield from resizing.climb_together(subject, bounded)

@@ -20,8 +20,8 @@ from .variations import Backing, GrowingCalls
 # Runs are measured, on real memory, until the largest array has this many bytes.
 _GPU_MEASURE_BYTES, _HOST_MEASURE_BYTES = 2**26, 2**24
 _STEP_FACTOR = 4  # Each step makes the largest array this many times larger.
-# A block size follows a short axis only. A kernel is taken to be compiled anew for each length if it
-# was in this many steps in a row, up to over this length.
+# A block size follows a short axis only. A kernel is taken to be compiled anew for each length if
+# it was in this many steps in a row, up to over this length.
 _MOST_COMPILES, _LONGEST_BLOCK = 3, 2**19
 
 
@@ -114,9 +114,9 @@ class Ladder:
         if is_costly and self._is_spare and not self.growth.axes.named:
             why = f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}"
             return (yield from self._stop(why))
-        if not self._is_measuring and not self.calls.fits(goal):
-            if obstacle := self._hollow_obstacle(goal):
-                return (yield from self._lack_memory(f"hollow memory cannot serve, as {obstacle}"))
+        is_too_large = not (self._is_measuring or self.calls.fits(goal))
+        if is_too_large and (obstacle := self._hollow_obstacle(goal)):
+            return (yield from self._lack_memory(f"hollow memory cannot serve, as {obstacle}"))
         if seconds := (yield from pace.seconds_over_limit(self.calls, last, self.passed, goal)):
             limit = self._subject.settings.time_limit
             why = f"a run would take over {seconds:,.0f} s, and the limit is {limit:,.0f} s"

@@ -9,7 +9,7 @@ from ...learning.indexing import may_be_indexed
 from ...learning.subject import Subject
 from ...steps import Steps
 from ..powers import POWERS
-from .ladder import Ladder
+from .ladder import End, Ladder
 from .rungs import Rung
 from .variations import Backing
 
@@ -27,10 +27,10 @@ def _apart_from(growth: Growth, others: Sequence[Growth]) -> list[Growth]:
     return found
 
 
-def shrunk(subject: Subject, growth: Growth, others: Sequence[Growth]) -> Steps[Ladder | None]:
-    """Return a ladder to 65,535 for an axis whose rows are too large or slow to get there.
+def climb_shrunk(subject: Subject, growth: Growth, others: Sequence[Growth]) -> Steps[End | None]:
+    """Take an axis past 65,535, whose rows are too large or slow to get there as they are.
 
-    The other axes are cut to length 1, if their rows are independent.
+    The other axes are cut to length 1, if their rows are independent. None if none can be.
     """
     cut = []
     for other in _apart_from(growth, others):
@@ -38,11 +38,13 @@ def shrunk(subject: Subject, growth: Growth, others: Sequence[Growth]) -> Steps[
         if can_shrink and not (yield from may_be_indexed(subject, other)):
             cut.append((other, 1))
     found = (yield from learn_resized(subject, growth, cut)) if cut else None
-    return Ladder(subject, found, to_grid=True) if isinstance(found, Growth) else None
+    if not isinstance(found, Growth):
+        return None
+    return (yield from Ladder(subject, found, to_grid=True).climb())
 
 
-def enlarged(subject: Subject, bounded: Sequence[Ladder]) -> Steps[Ladder | None]:
-    """Return a ladder that grows several axes together, for an op that refuses each far too soon.
+def climb_together(subject: Subject, bounded: Sequence[Ladder]) -> Steps[None]:
+    """Grow several axes together, for an op that refuses each of them before any limit.
 
     The axis with the greatest bound grows, once the others are as long as the limits need.
     """
@@ -61,9 +63,10 @@ def enlarged(subject: Subject, bounded: Sequence[Ladder]) -> Steps[Ladder | None
     factor = math.prod(length / other.axes.size for other, length in lengths)
     largest = max(each.size for each in subject.example.arguments)
     if not lengths or factor * largest > _LARGEST_BLOCK:
-        return None
+        return
     found = yield from learn_resized(subject, main.growth, lengths)
-    return Ladder(subject, found) if isinstance(found, Growth) else None
+    if isinstance(found, Growth):
+        yield from Ladder(subject, found).climb()
 
 
 def _bound(ladder: Ladder) -> Steps[int]:

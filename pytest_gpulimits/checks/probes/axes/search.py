@@ -60,9 +60,10 @@ def pin_down(
         status in (Status.OK, Status.BROKEN) and backing is Backing.REAL
     )
     control = seen.variation.control
-    if control and rung.is_past and rung.twin and (can_search or seen.evidence.control):
-        if (yield control.as_experiment()).is_clean:
-            passed = max(passed, rung.twin)
+    if control and rung.is_past and (can_search or seen.evidence.control):
+        below = yield control.as_experiment()
+        if below.is_clean:
+            passed = max(passed, rung.twin or 0)
     if can_search and passed:
         passed, length = yield from _bisect(calls, backing, status, passed, rung.length)
         smallest = rung if length == rung.length else Rung(length)
