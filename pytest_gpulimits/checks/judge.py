@@ -149,13 +149,13 @@ def _is_hang(evidence: Evidence) -> bool:
 def _what_was_not_seen(evidence: Evidence) -> str | None:
     """Rule 4: say why a run with nothing wrong has not been checked, if it has not."""
     variation, comparison = evidence.variation, evidence.comparison
-    if variation.blind_spot:
-        return variation.blind_spot
     if not has_reached(evidence):
         return (
             "no access is known to go that far, as when offsets or sizes in other arguments keep "
             "the op small; derive those from the arrays inside the op"
         )
+    if variation.blind_spot:
+        return variation.blind_spot
     if comparison.doubts:
         return f"{comparison.doubts[0]}, so only faults and poison were looked for"
     if not (comparison.compared or evidence.outcome.evaluated or variation.is_empty):

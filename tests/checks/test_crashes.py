@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import Checks, Device
-from pytest_gpulimits.checks.run import in_process as runner
+from pytest_gpulimits.checks.learning import baseline
 from pytest_gpulimits.hardware.specs.profiles import profile
+from pytest_gpulimits.launch import current
 from pytest_gpulimits.machine.machine import Machine
 
 pytestmark = [pytest.mark.emulate_without_gpu, pytest.mark.vram("128 MiB")]
@@ -44,7 +45,7 @@ def test_the_check_goes_on_after_its_process_is_killed(pytester):
     ("stop", "symptom"), [(ctypes.string_at, "ends in SIGSEGV"), (time.sleep, "hangs")]
 )
 def test_a_crash_or_a_hang_names_its_line_of_python(monkeypatch, stop, symptom):
-    monkeypatch.setattr(runner, "_HANG_SECONDS", 1)
+    monkeypatch.setattr(baseline, "_HANG_SECONDS", 1)
 
     def op(x):
         if not len(x):
@@ -53,6 +54,15 @@ def test_a_crash_or_a_hang_names_its_line_of_python(monkeypatch, stop, symptom):
 
     with pytest.raises(AssertionError, match=rf"the op {symptom}.*\n  it was at .*: stop\(64\)\n"):
         Checks(Device(Machine(profile("sm_90")))).limits(op, np.ones((3, 5)), only="empty")
+
+
+@pytest.mark.parametrize(
+    ("stop", "symptom"), [(ctypes.string_at, "ends in SIGSEGV"), (time.sleep, "hangs")]
+)
+def test_a_crash_or_a_hang_on_the_example_itself_fails_only_its_test(monkeypatch, stop, symptom):
+    monkeypatch.setattr(current, "timeout", lambda: 1)
+    with pytest.raises(AssertionError, match=f"^example: the call as given\n  the op {symptom}"):
+        Checks(Device(Machine(profile("sm_90")))).limits(lambda x: stop(64), np.ones(3))
 
 
 @pytest.mark.slow
@@ -75,7 +85,11 @@ def test_a_timeout_is_a_hang_only_where_a_limit_explains_it(pytester):
     )
     options = "--gpu-emulate=sm_90", "--gpu-memory=128MiB", "--gpu-timeout=2"
     result = pytester.runpytest_subprocess(*options)
-    result.assert_outcomes(passed=1, failed=1)
+    result.assert_outcomes(skipped=1, failed=1)
     result.stdout.fnmatch_lines(
-        ["E*axes: axis 0 of x, past 65,535", "E*it was at *: time.sleep(*", "*far from any limit*"]
+        [
+            "E*axes: axis 0 of x, past 65,535",
+            "E*it was at *: time.sleep(*",
+            "*no run of nearly its size*",
+        ]
     )

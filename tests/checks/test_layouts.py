@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpulimits import Device
-from pytest_gpulimits.checks.call.example import Argument
+from pytest_gpulimits.checks.call.argument import Argument
 from pytest_gpulimits.checks.run import layouts
-from pytest_gpulimits.checks.run.allocators import RealMemory
+from pytest_gpulimits.checks.run.allocators import Allocator
 from pytest_gpulimits.frameworks import named
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine
 
-MEMORY = RealMemory(Device(Machine(profile("sm_90"))))
+MEMORY = Allocator(Device(Machine(profile("sm_90"))))
 
 
 @settings(max_examples=25)
@@ -28,3 +28,18 @@ def test_tiled_repeats_along_any_axis_in_any_order(shape, doubling, data):
     layout = layouts.Tiled(Argument.of("x", named("numpy"), block), wanted.shape)
     with mock.patch.multiple(layouts, _DOUBLING_ELEMENTS=doubling, _COPY_ELEMENTS=2**16):
         assert np.array_equal(layout.build(MEMORY), wanted)
+
+
+@given(st.lists(st.sampled_from([1, 2, -1, -3, 0]), min_size=1, max_size=3), st.data())
+def test_as_given_has_the_views_values_strides_and_alignment(steps, data):
+    whole = np.arange(7 ** len(steps), dtype="float32").reshape([7] * len(steps))
+    starts = [data.draw(st.integers(2, 4)) for _ in steps]
+    index = [
+        slice(a, None, b) if b else slice(a, a + 1) for a, b in zip(starts, steps, strict=True)
+    ]
+    view = whole[tuple(index)]
+    view = np.broadcast_to(view, [n if b else 3 for n, b in zip(view.shape, steps, strict=True)])
+    built = layouts.AsGiven(Argument.of("x", named("numpy"), view)).build(MEMORY)
+    assert np.array_equal(built, view)
+    assert built.strides == view.strides
+    assert built.ctypes.data % 16 == view.ctypes.data % 16

@@ -1,9 +1,9 @@
 """gpu_check.limits as a whole: the calls that it takes, its verdicts, and its options."""
 
 import collections
-import contextlib
 import json
 import unittest
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -11,36 +11,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gpulimits import Checks, Device
 from pytest_gpulimits.checks.findings import reproducer
-from pytest_gpulimits.checks.learning.unrolling import Unrolling
-from pytest_gpulimits.checks.probes.axes import ladder
-from pytest_gpulimits.checks.probes.axes import size_model as sizes
-from pytest_gpulimits.checks.run import errors, launches
+from pytest_gpulimits.checks.probes.axes import rungs
+from pytest_gpulimits.checks.run import errors
 from pytest_gpulimits.checks.run.journal import Journal
-from pytest_gpulimits.exceptions import UnsupportedError
+from pytest_gpulimits.checks.run.launches import WatchedLaunches
+from pytest_gpulimits.checks.run.outcome import TritonKernels
 from pytest_gpulimits.frameworks.toolkits import Toolkit
-from pytest_gpulimits.hardware.specs.profiles import profile
-from pytest_gpulimits.machine.machine import Machine
+from pytest_gpulimits.hardware.specs.records import DeviceError
 
-# NumPy's own operations cannot use hollow memory, so this keeps their runs small and quick.
-pytestmark = [pytest.mark.emulate_without_gpu, pytest.mark.vram("128 MiB")]
+from .small import MARKS, by_verdict, checks, limits, normal, reproducer_of, skip_reason
 
-limits = Checks(Device(Machine(profile("sm_90")))).limits
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _measure_sooner():
-    with mock.patch.object(ladder, "_HOST_MEASURE_BYTES", 2**20):
-        yield
-
-
-def normal(*shape, dtype="float32"):
-    return np.random.default_rng(0).normal(size=shape).astype(dtype)
-
-
-def by_verdict(result, verdict):
-    return [f"{each.probe}: {each.what}" for each in result.trials if each.verdict == verdict]
+pytestmark = MARKS
 
 
 def test_nested_arguments_and_results_with_none_and_scalars():
@@ -73,12 +55,6 @@ def test_an_axis_along_which_the_op_reads_past_a_closure_is_no_failure():
 
     result = limits(op, normal(5), only="axes")
     assert "axes: the values of result along axis 0 of x" in by_verdict(result, "not checked")
-
-
-def test_a_random_op_is_checked_only_for_nan():
-    result = limits(lambda x: x * np.random.random(x.shape), normal(4, 6), axes=["b _"])
-    assert "the op is random" in result.trials[0].reason
-    assert result.trials[0].verdict == "passed"
 
 
 def test_values_that_follow_no_relation_are_not_called_checked():
@@ -131,7 +107,9 @@ def test_a_nan_of_the_ops_own_is_not_taken_for_poison():
         return result
 
     assert by_verdict(limits(op, normal(3), 3, only="bounds"), "passed")
-    with pytest.raises(AssertionError, match=r"result\[2\] is poison"):
+    with pytest.raises(
+        AssertionError, match=r"result\[2\] is nan, expected 0 .*\n.*\n  the expected"
+    ):
         limits(op, normal(3), 2, only="bounds")
 
 
@@ -158,12 +136,6 @@ def test_an_empty_result_may_have_a_long_axis():
 def test_an_axis_that_multiplies_the_results_is_given_up():
     trials = limits(list, normal(3, 5), only="axes").trials
     assert trials[0].reason.startswith("the op returns more arrays the longer the axis is")
-
-
-def reproducer_of(*args, **options):
-    with pytest.raises(AssertionError) as caught:
-        limits(*args, **options)
-    return next(each.reproducer for each in caught.value.trials if each.reproducer)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -201,20 +173,20 @@ def test_an_overrun_at_every_stride_is_left_to_bounds():
 
 @pytest.mark.parametrize("longest_block", [2**11, 2**40], ids=["capped", "spanning the axis"])
 def test_a_kernel_that_grows_with_the_axis_is_never_compiled_very_large(monkeypatch, longest_block):
-    unrolling, sizes_seen = Unrolling(small=2**12, times=3), []
+    sizes_seen = []
 
-    @contextlib.contextmanager
-    def compiling(run, outcome):
-        yield
-        sizes_seen.append(min(run.layouts[0].shape[0] if run.layouts else 3, longest_block))
-        outcome.obstacle = unrolling.obstacle({"kernel": sizes_seen[-1]})
-        outcome.safe_factor = unrolling.safe_factor({"kernel": sizes_seen[-1]})
+    def op(x):
+        sizes_seen.append(64 * min(len(x), longest_block))
+        return -x
 
-    monkeypatch.setattr(launches, "observers", lambda device: [compiling])
+    def explain(watched, outcome):
+        return replace(outcome, triton=TritonKernels(name2size={"kernel": sizes_seen[-1]}))
+
+    monkeypatch.setattr(WatchedLaunches, "explain", explain)
     monkeypatch.setattr(Toolkit, "survives_fork", False)
-    trial = limits(np.negative, normal(3, 5), only=["axes", "bounds"], axes=["b _"]).trials[0]
+    trial = limits(op, normal(3, 5), only="axes", axes=["b _"]).trials[0]
     assert (trial.verdict == "passed") == (longest_block == 2**11)
-    assert max(sizes_seen) < 3 * 2**12
+    assert max(sizes_seen) < 3 * 2**18
 
 
 def test_too_little_memory_gives_the_least_that_would_do():
@@ -224,8 +196,9 @@ def test_too_little_memory_gives_the_least_that_would_do():
 
 
 def test_a_check_that_could_try_nothing_is_skipped():
-    with pytest.raises(UnsupportedError, match="no probe applies to this call, of tables"):
-        limits(np.exp, normal(3), only="tables")
+    assert "no probe applies to this call, of tables" in skip_reason(
+        np.exp, normal(3), only="tables"
+    )
 
 
 def test_an_ops_own_error_is_a_refusal_and_on_the_example_it_is_raised():
@@ -252,7 +225,7 @@ def test_an_error_that_ends_a_test_comes_through_as_itself(check, error):
 
     arguments = {"limits": [normal(3, 5)], "rows": [(5,), "float32"]}[check]
     with pytest.raises(error, match="stop"):
-        getattr(limits.__self__, check)(op, *arguments)
+        getattr(checks, check)(op, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +240,9 @@ def test_an_error_that_ends_a_test_comes_through_as_itself(check, error):
         ((normal(3, 4),), {"axes": ["a a"]}, "axes of size 3 and 4"),
         ((normal(3),), {"axes": [0]}, "one string for each array"),
         ((normal(3),), {"atol": -1}, "atol is -1"),
+        ((normal(3),), {"weight": 1}, r"no argument 'weight'.* give it as kwargs=\{.weight.: "),
+        ((normal(3),), {"axis": ["a"]}, "did you mean 'axes'"),
+        ((normal(3),), {"kwargs": [1]}, "kwargs is a list"),
         ((normal(3),), {}, "returns no array and changes no argument"),
     ],
 )
@@ -307,11 +283,13 @@ def test_a_sound_op_raises_no_alarm_at_any_shape_or_layout(op, shape, dtype, dat
     x = normal(*shape, 2, dtype=dtype)[..., 0].transpose(order)
     # Lower limits let every trial run on real memory, and a fork for each would be slow.
     with (
-        mock.patch.object(sizes, "POWERS", (20, 21)),
+        mock.patch.object(rungs, "POWERS", (20, 21)),
         mock.patch.object(Toolkit, "survives_fork", False),
     ):
-        passed = by_verdict(limits(op, x, normal(x.shape[-1], dtype=dtype)), "passed")
-    assert any("past 2^21 elements" in each for each in passed)
+        trials = limits(op, x, normal(x.shape[-1], dtype=dtype)).trials
+    # Some of these ops give only zeros, or read only the first rows, for some shapes.
+    far = [each for each in trials if "past 2^21 elements" in each.what]
+    assert any(each.elements or "no access is known" in each.reason for each in far)
 
 
 def doubling(torch, gradient_of):
@@ -384,7 +362,7 @@ def test_torch_tables_and_an_op_that_puts_its_generator_back():
         with torch.random.fork_rng([]):
             return torch.dropout(x, 0.5, True)
 
-    assert "random" in limits(seeded_dropout, torch.randn(6, 10), only="alignment").trials[0].reason
+    assert by_verdict(limits(seeded_dropout, torch.randn(6, 10), only="alignment"), "passed")
     ids, table = torch.tensor([1, 4, 2]), torch.randn(7, 64)
     result = limits(torch.nn.functional.embedding, ids, table, skip="axes")
     assert "tables: input into weight, past 2^32 elements of weight" in by_verdict(result, "passed")
@@ -400,16 +378,16 @@ def test_torch_complex32():
 def test_torch_values_left_over_in_memory_are_blamed_on_no_layout():
     torch = pytest.importorskip("torch")
 
-    def op(x, chance):
+    def op(x):
         # This stands for memory that an operator allocates, and whose contents vary by chance.
         poisoned = torch.are_deterministic_algorithms_enabled()
-        return -x, torch.tensor(-1 if poisoned else chance(x))
+        return -x, torch.tensor(-1 if poisoned else x.stride(0))
 
     x = torch.randn(5)
-    trials = limits(op, x, lambda x: x.stride(0), only=["strides", "bounds"]).trials
-    assert trials[0].reason.startswith("even on the example, some of result[1] is never written")
-    with pytest.raises(AssertionError, match=r"result\[1\] holds what its memory held before"):
-        limits(op, x, lambda x: x.storage_offset(), only="bounds")
+    reason = limits(op, x, only="strides").trials[0].reason
+    assert reason.startswith("result[1] differs, but even the example's values are unreliable")
+    with pytest.raises(AssertionError, match=r"^bounds: poison in all .*\n  result\[1\] is -1"):
+        limits(op, x, only=["strides", "bounds"])
 
 
 def test_torch_compile_stays_compiled():
@@ -427,7 +405,7 @@ def test_jax():
     jax = pytest.importorskip("jax")
     x = jax.device_put(normal(3, 5), jax.devices("cpu")[0])
     passed = by_verdict(limits(jax.jit(lambda x: (x * 2, x.sum(0))), x, axes=["b _"]), "passed")
-    assert passed == ["axes: axis 0 of x, past 65,535", "empty: axis 0 of x at length 0"]
+    assert passed[1:] == ["axes: axis 0 of x, past 65,535", "empty: axis 0 of x at length 0"]
     with pytest.raises(AssertionError, match=r"it fails once x\.shape\[0\] passes 65,535"):
         limits(lambda x: x.at[65_535:].set(0), x, axes=["b _"], only="axes")
 
@@ -438,7 +416,8 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
     faults = []
 
     def op(x):
-        faults.extend(["an illegal address"] * (len(x) >= rows))
+        if len(x) >= rows:
+            faults.append(DeviceError(700, "an illegal address"))
         return x + 1
 
     def to_host(array):
@@ -472,11 +451,13 @@ def test_the_run_reports_what_was_not_checked_and_strict_fails_it(pytester):
     pytester.makepyfile(TEST_FILE)
     options = "--gpu-emulate=sm_90", "--gpu-memory=128MiB"
     result = pytester.runpytest_subprocess(*options, "-v", "--gpu-report=run.json")
-    result.assert_outcomes(passed=1)
+    result.assert_outcomes(skipped=1)
     result.stdout.fnmatch_lines(
         ["*axes: axis 0 of x, past 65,535: passed", "    4 not checked, as in: hollow memory*"]
     )
     (test,) = json.loads((pytester.path / "run.json").read_text())["tests"]
+    assert test["reason"].count("no axis got past 2^31 elements") == 1
+    assert not test["ran"]
     assert collections.Counter(each["verdict"] for each in test["trials"]) == {
         "passed": 2,
         "not checked": 4,

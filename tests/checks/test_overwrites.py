@@ -45,8 +45,7 @@ def verdict(checks, op, shape, dtype):
         (
             "i < n",
             "true",
-            "the op writes outside its output: 24 values written past its end at 1,000, "
-            "at flat indices 1,000 to 1,023",
+            "the op writes up to 96 bytes past the end of out",
         ),
     ],
 )
@@ -97,10 +96,14 @@ def test_a_read_that_passes_over_nan_is_seen(checks, op):
     assert "reads" in verdict(checks, lambda out: assign(out, op(out)), 4, "float32")
 
 
-def test_a_random_op_is_judged_by_nan_alone(checks):
+def test_a_random_op_is_judged_by_nan_and_huge_values(checks):
     rng = np.random.default_rng(0)
     assert verdict(checks, lambda out: rng.random(out=out), 64, "float64") is None
     assert "reads" in verdict(checks, lambda out: assign(out, rng.random(64) + 0 * out), 64, "f8")
+    for extreme in np.fmax, np.fmin:
+        for dtype in "float16", "float64":
+            said = verdict(checks, lambda out, f=extreme: f(out, rng.random(8), out=out), 8, dtype)
+            assert said.startswith("the op reads its output in 8 of 8 values")
 
 
 @pytest.mark.emulate_without_gpu

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pytest_gpulimits import Checks, Device, GpuLimitsWarning, SizeRefusedError
-from pytest_gpulimits.checks.run import in_process as runner
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.hardware.specs.profiles import profile
+from pytest_gpulimits.launch import current
 from pytest_gpulimits.machine.machine import Machine
 
 # Too little to confirm a failure on real memory, which is slow to fill on the host.
@@ -52,9 +52,16 @@ def failure(device, op, dtype="int8", kind=AssertionError):
     return str(caught.value)
 
 
+def must_pass(device, *args, **options):
+    try:
+        Checks(device).rows(*args, **options)
+    except UnsupportedError as error:  # It would only skip this test.
+        pytest.fail(str(error))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int32"])
 def test_the_fixed_kernel_passes(device, dtype):
-    Checks(device).rows(ends(device), (WIDTH,), dtype)
+    must_pass(device, ends(device), (WIDTH,), dtype)
 
 
 def test_a_signed_product(device):
@@ -125,7 +132,7 @@ def test_a_signed_stride_counter_fails_below_the_limit(device):
 
 
 def test_an_unsigned_one_hangs(device, monkeypatch):
-    monkeypatch.setattr(runner, "_HANG_SECONDS", 1)
+    monkeypatch.setattr(current, "timeout", lambda: 3)
     op = ends(device, LOOP, "row < rows; row = unsigned((row + step) * width) / width) {")
     text = failure(device, op)
     assert text.startswith("rows: axis 0 of x, just below 2^32 elements of x\n  the op hangs")
@@ -185,8 +192,9 @@ def test_several_inputs_with_valid_values(device):
         return x[np.arange(len(x)), labels]
 
     shapes, dtypes = [(WIDTH,), ()], ["float16", "int64"]
-    Checks(device).rows(pick, shapes, dtypes, values=[None, range(100, WIDTH)])
-    Checks(device).rows(
+    must_pass(device, pick, shapes, dtypes, values=[None, range(100, WIDTH)])
+    must_pass(
+        device,
         lambda x: np.log(-x[:, :2]),
         WIDTH,
         "float16",
@@ -267,7 +275,7 @@ def test_tolerances_can_be_set(device):
     def op(x):
         return x[:, :8] * (1 + 1e-3 * (len(x) > 1000))
 
-    Checks(device).rows(op, (WIDTH,), "float16")
+    must_pass(device, op, (WIDTH,), "float16")
     with pytest.raises(AssertionError, match="compared values are wrong"):
         Checks(device).rows(op, (WIDTH,), "float16", rtol=1e-5)
 
@@ -286,7 +294,8 @@ def test_a_masked_value_excuses_no_other(device):
 
 
 @pytest.mark.parametrize("result", [lambda y: y > 0, lambda y: (1e6 + y).astype("float32")])
-def test_rows_that_cannot_be_told_apart_are_warned_of(device, result):
+def test_rows_that_cannot_be_told_apart_are_warned_of_and_do_not_pass(device, result):
     with pytest.warns(GpuLimitsWarning, match="a read of the wrong row would pass") as warned:
-        Checks(device).rows(wrapped_read(result), (WIDTH,), "int8")
+        reason = failure(device, wrapped_read(result), kind=UnsupportedError)
+    assert reason.startswith("telling the rows apart was not checked")
     assert warned[0].filename == __file__

@@ -128,7 +128,12 @@ def check(gpu_check, name):
 
 @pytest.mark.parametrize("name", list(cases(OPS, real=False)))
 def test_on_hollow_memory(gpu_check, name):
-    check(gpu_check, name)
+    try:
+        check(gpu_check, name)
+    except UnsupportedError as error:  # It would only skip this test.
+        if name not in UNJUDGED:
+            pytest.fail(str(error))
+        raise
 
 
 @pytest.mark.parametrize("name", list(cases(sorted(WRONG | REFUSED | UNJUDGED), real=True)))

@@ -14,7 +14,7 @@ from ..run.memory import Guarded, Poisoned
 from ..run.outcome import Outcome, Status
 from ..run.variation import Mode, Variation
 from ..steps import Observation, Steps
-from .rounding import expected_values
+from .rounding import ExpectedValues, expected_values
 from .subject import Settings, Subject
 
 __tracebackhide__ = is_explained
@@ -124,14 +124,14 @@ def _learn(
 ) -> Steps[Subject]:
     """Find which results can be relied on. `plain` is the call that gave `outcome`."""
     results = {} if settings.is_dry else outcome.results
-    expected: dict[str, Same] = {}
-    measured = outcome
+    values, measured = ExpectedValues({}, {}), outcome
     if not settings.is_dry:
         experiment = plain.as_experiment(keeps_values=True)
-        expected = yield from expected_values(example, settings, experiment, results)
+        values = yield from expected_values(example, settings, experiment, results)
         measured = (yield plain.as_experiment().in_mode(measured=True)).outcome
     nan_free = {name for name, each in results.items() if each.is_finite}
-    oracle = Oracle(expected, tuple(results), nan_free, may_change=may_change)
+    expected = values.in_any_layout
+    oracle = Oracle(values.in_a_repeat, tuple(results), nan_free, may_change=may_change)
     call = replace(plain, oracle=oracle, reported=True)
 
     repeats = tuple(

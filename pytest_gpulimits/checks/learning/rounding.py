@@ -1,8 +1,10 @@
 """Find how far rounding moves each result of the example, and set its tolerance from that."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +25,23 @@ _NOISE_FACTOR = 16  # The default atol allows this many times what a result move
 _LEEWAY_FACTOR = 4  # And any value may be off by this many times the most that it moves in all.
 
 
+class ExpectedValues(NamedTuple):
+    """What each result must be.
+
+    Attributes:
+        in_any_layout: In a run that should change nothing.
+        in_a_repeat: In the same call again. The noise that was measured may be that of a race, so
+            here it excuses no more than the dtype's own tolerance of a typical value.
+    """
+
+    in_any_layout: dict[str, Same]
+    in_a_repeat: dict[str, Same]
+
+
 def expected_values(
     example: Example, settings: Settings, plain: Variation, results: Mapping[str, Result]
-) -> Steps[dict[str, Same]]:
-    """Return what each result must be in a run that should change nothing.
-
-    `plain` is the example's call, and `results` are its results.
-    """
+) -> Steps[ExpectedValues]:
+    """`plain` is the example's call, and `results` are its results."""
     name2moves: dict[str, list[NDArray[Any]]] = {name: [] for name in results}
     if settings.atol is None and any(each.kind in "fc" for each in example.arguments):
         for draw in range(_DRAWS):
@@ -44,10 +56,14 @@ def expected_values(
     floats = (example.name2sample[each.name] for each in example.arguments if each.kind in "fc")
     least_input = min(filter(None, map(typical, floats)), default=0)
     dtypes = [dtype_name(each.values.dtype) for each in example.arguments]
-    return {
-        name: _same(settings, result, dtypes, name2moves[name], least_input)
-        for name, result in results.items()
-    }
+    found = ExpectedValues({}, {})
+    for name, result in results.items():
+        usual = default_rtol([result.dtype, *dtypes]) if result.values.dtype.kind in "fc" else 0
+        finite = result.values[np.isfinite(result.values)]
+        most = usual * max(least_input, abs(finite * 1.0).mean() if finite.size else 0)
+        same = partial(_same, settings, result, usual, name2moves[name], least_input)
+        found.in_any_layout[name], found.in_a_repeat[name] = same(math.inf), same(most)
+    return found
 
 
 def _nudged(layout: Dense, seed: int) -> Dense:
@@ -65,19 +81,19 @@ def _nudged(layout: Dense, seed: int) -> Dense:
 def _same(
     settings: Settings,
     result: Result,
-    dtypes: list[str],
+    usual: float,
     moves: list[NDArray[Any]],
     least_input: float,
+    most_noise: float,
 ) -> Same:
-    """Take the user's tolerances, or those that suit the least precise dtype in the call."""
-    usual = default_rtol([result.dtype, *dtypes]) if result.values.dtype.kind in "fc" else 0
+    """Take the user's tolerances, or else the `usual` rtol and up to `most_noise` on top."""
     rtol = usual if settings.rtol is None else settings.rtol
     most = np.max(moves, axis=0) if moves and result.size else None
     atol = rtol * typical(result.values)
     # A result that has cancelled to nothing but rounding errors moves by its whole size. If only a
     # few values move, they are at a jump. A user who tightens rtol is not overruled.
     if most is not None and (most > 0).mean() > 0.5 and rtol >= usual:
-        atol += _NOISE_FACTOR * next(filter(None, map(typical, moves)))
+        atol += min(most_noise, _NOISE_FACTOR * next(filter(None, map(typical, moves)), 0))
     tolerance = Tolerance(rtol, atol if settings.atol is None else settings.atol)
     if settings.has_tolerances or settings.exact:
         return Same(result, tolerance)
@@ -86,4 +102,4 @@ def _same(
     # A value that has cancelled to nearly 0 keeps the errors of its larger terms, so each gets at
     # least the mean. That is capped, or an additive mask of -1e9 would excuse any error.
     leeway = _LEEWAY_FACTOR * np.fmax(most, min(most.mean(), rtol * least_input))
-    return Same(result, tolerance, GROSS, leeway)
+    return Same(result, tolerance, GROSS, np.fmin(leeway, GROSS * most_noise))

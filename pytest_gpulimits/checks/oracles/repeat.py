@@ -46,7 +46,8 @@ class Relation:
     @property
     def follows(self) -> bool:
         """Whether the result shows, all along the axis, that the op has taken its length."""
-        return bool(self.periods or self.power) and is_telling(self._middle(), self.tolerance.atol)
+        changes = bool(self.periods or self.power) and bool(self.reference.size)
+        return changes and is_telling(self._middle(), self.tolerance.atol)
 
     def _middle(self) -> NDArray[np.generic]:
         values = self.reference.values
@@ -138,6 +139,8 @@ def learn(
     """Return the relation that holds between a result at two numbers of repeats, if one does."""
     if len(few.shape) != len(more.shape):
         return None
+    if tolerance.atol and not is_telling(few.values, tolerance.atol):
+        return None  # It holds nothing but rounding errors, which follow no law.
     periods = {}
     for axis, (small, large) in enumerate(zip(few.shape, more.shape, strict=True)):
         period, rest = divmod(large - small, repeats[1] - repeats[0])

@@ -60,7 +60,7 @@ def _probe(subject: Subject) -> Steps[None]:
     what = axes.describe(arguments)
     if not _tells_rows_apart(subject):
         advise(f"gpu_check.rows: {_SAME_RESULT}", *caller())
-        yield Variation(f"the values along {what}", obstacle=_SAME_RESULT)
+        yield Variation("telling the rows apart", obstacle=_SAME_RESULT)
     relations = {
         name: Relation(result, 1, subject.tolerances[name], {0: count})
         for name, result in results.items()

@@ -54,7 +54,8 @@ def _read_outside(subject: Subject, call: Variation) -> Steps[list[str]]:
     zones, names = call.memory, _names(subject)
     if not isinstance(zones, Guarded):
         return []
-    quiet = replace(call, memory=replace(zones, zeroed=tuple(names)), oracle=Oracle())
+    zeroed = replace(zones, zeroed=tuple(names))
+    quiet = replace(call, what="zeros around some arguments", memory=zeroed, oracle=Oracle())
     seen = yield quiet.as_experiment(keeps_values=True)
     expected = {
         name: Same(each, subject.tolerances[name])

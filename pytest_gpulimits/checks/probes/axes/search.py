@@ -53,6 +53,7 @@ def pin_down(
 
     A fault is not searched for, as each would cost a new process, and where memory happens to end
     says nothing of the op. Nor are wrong values on hollow memory, which itself starts at some size.
+    Nor is a failure just past a limit, if the run just below it passes.
     """
     status = seen.outcome.status
     bad_launch = status is Status.BAD_LAUNCH
@@ -63,7 +64,7 @@ def pin_down(
     if control and rung.is_past and (can_search or seen.evidence.control):
         below = yield control.as_experiment()
         if below.is_clean:
-            passed = max(passed, rung.twin or 0)
+            passed, can_search = max(passed, rung.twin or 0), False
     if can_search and passed:
         passed, length = yield from _bisect(calls, backing, status, passed, rung.length)
         smallest = rung if length == rung.length else Rung(length)
