@@ -11,7 +11,7 @@
 
 from dataclasses import dataclass
 
-from .oracles.difference import GROSS, Difference, Wrong
+from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
 from .run.variation import Variation
@@ -26,6 +26,7 @@ _BUGS = {
     Status.TIMEOUT,
 }
 _REFUSALS = Status.REFUSED, Status.NO_BACKWARD
+_JUMP_FACTOR = 25  # Rounding errors never grow this many times from a run's control to the run.
 _HANG_FACTOR = 10  # A large run hangs if it takes this many times as long as its control.
 
 
@@ -136,7 +137,7 @@ def _is_abrupt(evidence: Evidence, difference: Difference) -> bool:
     control = evidence.control
     if control is None or difference.name not in control.comparison.name2error:
         return False
-    return difference.error > GROSS * max(1, control.comparison.name2error[difference.name])
+    return difference.error > _JUMP_FACTOR * control.comparison.name2error[difference.name]
 
 
 def _is_hang(evidence: Evidence) -> bool:

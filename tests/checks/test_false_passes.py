@@ -269,3 +269,31 @@ def test_repeats_that_tie_are_no_failure():
 
     trials = limits(op, normal(3, 5), axes=["n _"], only="axes").trials
     assert "the repeats tie" in trials[0].reason
+
+
+def ties(x, last):
+    return 2 - x[:, ::-1].argmax(1) if last else x.argmax(1)
+
+
+@pytest.mark.usefixtures("_low_limits")
+@pytest.mark.parametrize(
+    "method",
+    [lambda x, long: np.linalg.qr(x[:, :, None])[0] * (-1) ** long, ties],
+    ids=["signs", "ties"],
+)
+def test_another_right_answer_from_some_length_on_is_no_failure(method):
+    x = np.float32([[1, 2, 2], [5, 5, 3], [4, 6, 7]])
+    trials = limits(lambda x: method(x, len(x) > 999), x, axes=["n _"], only="axes").trials
+    assert "passed" not in {each.verdict for each in trials}
+
+
+@pytest.mark.usefixtures("_low_limits")
+def test_but_another_answer_is():
+    text = failure(lambda x: x * (1 + (len(x) > 999)), X, axes=["n _"], only="axes")
+    assert text.startswith("axes: axis 0 of x, at length 1,0")
+
+
+@pytest.mark.usefixtures("_low_limits")
+def test_and_so_is_another_sign_at_a_limit():
+    text = failure(lambda x: x * (1 if x.size < 2**20 else -1), X, axes=["n _"], only="axes")
+    assert text.startswith("axes: axis 0 of x, past 2^20 elements")

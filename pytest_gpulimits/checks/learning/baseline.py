@@ -124,7 +124,7 @@ def _learn(
 ) -> Steps[Subject]:
     """Find which results can be relied on. `plain` is the call that gave `outcome`."""
     results = {} if settings.is_dry else outcome.results
-    values, measured = ExpectedValues({}, {}), outcome
+    values, measured = ExpectedValues({}, {}, set()), outcome
     if not settings.is_dry:
         experiment = plain.as_experiment(keeps_values=True)
         values = yield from expected_values(example, settings, experiment, results)
@@ -172,6 +172,7 @@ def _learn(
         varying,
         random,
         unreliable,
+        frozenset(values.at_a_jump),
         measurable=measured.is_ok,
         peak=measured.measurement.peak,
         repeats=repeats,

@@ -32,10 +32,12 @@ class ExpectedValues(NamedTuple):
         in_any_layout: In a run that should change nothing.
         in_a_repeat: In the same call again. The noise that was measured may be that of a race, so
             here it excuses no more than the dtype's own tolerance of a typical value.
+        at_a_jump: The results in which some value jumps, as an index does where two inputs tie.
     """
 
     in_any_layout: dict[str, Same]
     in_a_repeat: dict[str, Same]
+    at_a_jump: set[str]
 
 
 def expected_values(
@@ -49,20 +51,26 @@ def expected_values(
             seen = yield replace(plain, what=f"inputs rounded otherwise {draw}", layouts=layouts)
             for name, moved in seen.outcome.results.items():
                 usual = results.get(name)
-                if usual and moved.shape == usual.shape and moved.values.dtype.kind in "fc":
+                if usual and moved.shape == usual.shape:
                     with np.errstate(all="ignore"):
-                        distance = np.asarray(abs(moved.values - usual.values))
+                        distance = np.asarray(abs(moved.values * 1.0 - usual.values))
                     name2moves[name].append(np.nan_to_num(distance, posinf=0))
     floats = (example.name2sample[each.name] for each in example.arguments if each.kind in "fc")
     least_input = min(filter(None, map(typical, floats)), default=0)
     dtypes = [dtype_name(each.values.dtype) for each in example.arguments]
-    found = ExpectedValues({}, {})
+    found = ExpectedValues({}, {}, set())
     for name, result in results.items():
         usual = default_rtol([result.dtype, *dtypes]) if result.values.dtype.kind in "fc" else 0
         finite = result.values[np.isfinite(result.values)]
         most = usual * max(least_input, abs(finite * 1.0).mean() if finite.size else 0)
-        same = partial(_same, settings, result, usual, name2moves[name], least_input)
+        moves = name2moves[name]
+        same = partial(_same, settings, result, usual, moves if usual else [], least_input)
         found.in_any_layout[name], found.in_a_repeat[name] = same(math.inf), same(most)
+        rtol, atol = found.in_any_layout[name].tolerance
+        with np.errstate(all="ignore"):
+            allowed = GROSS * (atol + rtol * abs(result.values * 1.0))
+        if any((each > allowed).any() for each in moves):
+            found.at_a_jump.add(name)
     return found
 
 

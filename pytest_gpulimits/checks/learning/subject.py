@@ -62,6 +62,7 @@ class Subject:
         varying: The results that change from run to run.
         random: The results that change with the seed of the random generators.
         unreliable: The results that take values from outside an array, or from unwritten memory.
+        at_a_jump: The results in which some value jumps if an input loses its last bit.
         measurable: Whether the op still works while its allocations are watched.
         peak: The most bytes that it allocated at once.
         repeats: The example's call again and again, for the probe `races`.
@@ -77,6 +78,7 @@ class Subject:
     varying: frozenset[str]
     random: frozenset[str]
     unreliable: frozenset[str]
+    at_a_jump: frozenset[str]
     measurable: bool
     peak: int
     repeats: tuple[Variation, ...]

@@ -36,6 +36,7 @@ class Difference:
         error: The largest error, as a multiple of the tolerance.
         position: That example's index. None if it is not a value that differs.
         source: The index of its expected value in the reference, if there is one.
+        only_signs: Whether all values would be right, but for their signs.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Difference:
     error: float = math.inf
     position: Sizes | None = None
     source: Sizes | None = None
+    only_signs: bool = False
 
 
 class Match(NamedTuple):
@@ -107,7 +109,11 @@ def against(
     at, value, count = _example(result, wrong)
     text = f"{value} is {_shown(got[at])}, expected {_shown(wanted[at])} {count}"
     position = result.position(at)
-    found = Difference(result.name, Wrong.VALUES, text, error, position, source(position))
+    is_float = got.dtype.kind in "fc"
+    only_signs = is_float and errors(abs(got[wrong]), abs(wanted[wrong]), tolerance).max() <= margin
+    found = Difference(
+        result.name, Wrong.VALUES, text, error, position, source(position), bool(only_signs)
+    )
     return Match(error, True, (found,))
 
 

@@ -50,6 +50,8 @@ class Oracle:
         may_change: The arguments that the op may change. None means any.
         is_extrapolated: Whether the expected values follow a law that was learnt at small sizes.
             Rounding errors, or a law that was only nearly right, then make them drift slowly.
+        may_flip_signs: Whether a result may rightly have other signs, as singular vectors may when
+            the op takes another method. Every gradient then differs too.
     """
 
     name2expected: Mapping[str, Expected] = field(default_factory=dict)
@@ -58,6 +60,7 @@ class Oracle:
     name2doubt: Mapping[str, str] = field(default_factory=dict)
     may_change: Collection[str] | None = None
     is_extrapolated: bool = False
+    may_flip_signs: bool = False
 
     def compare(
         self,
@@ -79,24 +82,43 @@ class Oracle:
             for name in changed
             if self.may_change is not None and name not in self.may_change
         ]
-        compared, doubts, name2error = [], [], {}
-        for name, result in results.items():
-            expected = self.name2expected.get(name)
-            match = expected.match(result) if expected else Match(0, is_telling=False)
-            name2error[name] = match.error
-            if poison := self._poison(result, match, (contrast or {}).get(name)):
+        name2match = {name: self._match(result) for name, result in results.items()}
+        name2doubt = {**self._flipped(results, name2match), **self.name2doubt}
+        compared, doubts = [], []
+        for name, match in name2match.items():
+            if poison := self._poison(results[name], match, (contrast or {}).get(name)):
                 differences.append(poison)
-            elif match.differences and name in self.name2doubt:
-                doubts.append(f"{name} differs, but {self.name2doubt[name]}")
+            elif match.differences and name in name2doubt:
+                doubts.append(f"{name} differs, but {name2doubt[name]}")
             elif match.differences:
                 differences += match.differences
             elif match.is_telling:
                 compared.append(name)
+        name2error = {name: match.error for name, match in name2match.items()}
         has_nan = any(each.unwritten is not None for each in results.values())
         needs_contrast = not differences and (bool(doubts) or has_nan)
         return Comparison(
             tuple(differences), tuple(compared), tuple(doubts), name2error, needs_contrast
         )
+
+    def _match(self, result: Result) -> Match:
+        expected = self.name2expected.get(result.name)
+        return expected.match(result) if expected else Match(0, is_telling=False)
+
+    def _flipped(
+        self, results: Mapping[str, Result], name2match: Mapping[str, Match]
+    ) -> dict[str, str]:
+        """Return a doubt for each result that the op's choice of other signs would explain."""
+        flipped = [
+            each.name
+            for name, match in name2match.items()
+            for each in match.differences
+            if each.only_signs and results[name].origin == "returned"
+        ]
+        if not (self.may_flip_signs and flipped):
+            return {}
+        gradients = [name for name, each in results.items() if each.origin == "gradient"]
+        return dict.fromkeys([*flipped, *gradients], f"{flipped[0]} has only taken other signs")
 
     def _poison(self, result: Result, match: Match, contrast: Result | None) -> Difference | None:
         """Find poison: by its bits, or as values that change when the memory holds none."""

@@ -146,6 +146,8 @@ def learn(
         period, rest = divmod(large - small, repeats[1] - repeats[0])
         if rest or period < 0 or small < 4 * period:
             return None
+        if period and axis in few.indices:  # Not enough of it was read.
+            return None
         if period:
             periods[axis] = period
     for edge in (0, 2):

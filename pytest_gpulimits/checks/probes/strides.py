@@ -53,6 +53,7 @@ def _along(subject: Subject, number: int, argument: Argument, axis: int) -> Step
             f"{where}, past 2^{power} elements",
             {number: Spread(argument, axis, 2**power)},
             memory=Real(),
+            time_limit=subject.settings.time_limit,  # An op may copy the whole buffer.
             notes=(f"strides {seen.variation.layouts[number].strides} pass",),
         )
     return seen

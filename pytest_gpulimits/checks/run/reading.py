@@ -47,21 +47,22 @@ class Rows(Reading):
     Attributes:
         name2small: Each array's shape at a small length, which shows which of its axes grow.
             None means that this is that small run.
-        name2enlarged: The axes of each that are long at any length. Only their ends are read.
+        name2resized: The axes of each that may be long at any length. If they make it large, only
+            their ends are read.
         whole_elements: An array of up to this many elements is read whole along those that grow.
     """
 
     length: int
     rows: Sequence[range]
     name2small: Mapping[str, Sizes] | None
-    name2enlarged: Mapping[str, Collection[int]] = field(default_factory=dict)
+    name2resized: Mapping[str, Collection[int]] = field(default_factory=dict)
     whole_elements: int = 0
 
     def windows(self, name: str, shape: Sizes) -> Windows:
         small = shape if self.name2small is None else self.name2small.get(name, ())
         if len(small) != len(shape):
             return {axis: _ends(size) for axis, size in enumerate(shape) if size > 64}
-        enlarged = self.name2enlarged.get(name, ())
+        enlarged = self.name2resized.get(name, ()) if math.prod(small) > _MOST_ELEMENTS else ()
         found = {
             axis: _ends(size)
             for axis, size in enumerate(shape)

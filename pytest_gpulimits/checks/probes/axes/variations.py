@@ -24,6 +24,7 @@ _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 _MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
+_AT_A_JUMP = "it jumps where inputs tie, and another method may settle a tie otherwise"
 
 
 class Backing(Enum):
@@ -104,7 +105,7 @@ class GrowingCalls:
             growth.reading(length, rows),
             0 if subject.settings.is_dry else self.need(length),
             subject.settings.time_limit,
-            oracle=self._oracle(length, self.drifted),
+            oracle=self._oracle(rung, self.drifted),
             valid_because=growth.valid_because,
             doubt=MAY_BE_TIED,
             cure=NAME_THE_AXES,
@@ -125,8 +126,10 @@ class GrowingCalls:
             return replace(call, need=min(subject.settings.room, GIB), notes=(note,))
         return call
 
-    def _oracle(self, length: int, left_out: Collection[str]) -> Oracle:
-        subject, growth = self.subject, self.growth
+    def _oracle(self, rung: Rung, left_out: Collection[str]) -> Oracle:
+        """Away from a limit, an op that has several right answers may have chosen another one."""
+        subject, growth, length = self.subject, self.growth, rung.length
+        may_choose = not (rung.limits or growth.is_row_wise)
         base, repeats = subject.base.oracle, length / growth.period
         margin = 1 if growth.is_row_wise else GROSS
         name2expected, name2doubt = {}, {}
@@ -140,11 +143,14 @@ class GrowingCalls:
                 name2doubt[name] = base.name2doubt[name]
             elif _may_hold_positions(relation, growth.lengths[0]):
                 name2doubt[name] = _MAY_BE_POSITIONS
+            elif may_choose and name in subject.at_a_jump:
+                name2doubt[name] = _AT_A_JUMP
         return replace(
             base,
             name2expected=name2expected,
             name2doubt=name2doubt,
             is_extrapolated=not growth.is_row_wise,
+            may_flip_signs=may_choose,
         )
 
     def _on_hollow_memory(self, call: Variation, rung: Rung, rows: list[range]) -> Variation:
@@ -156,7 +162,7 @@ class GrowingCalls:
         real = merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
         # These depend on all rows, which hollow memory does not have.
         unseen = [name for name, each in self.growth.relations.items() if not each.is_local]
-        oracle = self._oracle(length, {*self.drifted, *unseen})
+        oracle = self._oracle(rung, {*self.drifted, *unseen})
         advice = self.memory_advice(rung)
         return replace(
             call,
