@@ -76,4 +76,5 @@ def to_host(array: Array) -> Array:
     wait_for(array)
     host = named("numpy")
     values = host.adopt(array)
-    return host.module.array(values, "float64" if host.kind(values.dtype) == "f" else None)
+    with host.module.errstate(invalid="ignore"):  # A guard zone's NaN is a signalling one.
+        return host.module.array(values, "float64" if host.kind(values.dtype) == "f" else None)

@@ -201,6 +201,10 @@ def segment_sums(x, offsets):
     return np.stack([x[a:b].sum(0) for a, b in itertools.pairwise(offsets.tolist())])
 
 
+def copy_flat(x, out, size):
+    out.reshape(-1)[:size] = x.reshape(-1)[:size]
+
+
 def copy_rows(x, out, rows):
     out[:rows] = x[:rows]
 
@@ -210,8 +214,9 @@ def copy_rows(x, out, rows):
     [
         (segment_sums, [normal(7, 1001), np.array([0, 2, 7])], ["n _", "_"]),
         (copy_rows, [normal(7, 1001), np.ones((7, 1001), "float32"), 7], ["n _", "n _"]),
+        (copy_flat, [normal(7, 1001), np.ones((7, 1001), "float32"), 7007], ["_ n", "_ n"]),
     ],
-    ids=["offsets", "a size"],
+    ids=["offsets", "a size", "a size, along an inner axis"],
 )
 def test_an_op_that_its_other_arguments_keep_small_is_not_taken_past_a_limit(op, args, axes):
     with pytest.raises(Exception, match="no axis got past 2\\^31 elements") as caught:

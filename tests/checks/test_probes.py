@@ -152,9 +152,8 @@ def test_a_wrong_guess_at_an_axis_is_no_failure(gpu_device, gpu_check, x):
             kernel(-(-len(rows) // 64), 64, (len(rows), WIDTH, WIDTH, 1, None, x, y))
         return y
 
-    trials = gpu_check.limits(op, x[:, 0].copy(), only=["axes", "alignment"]).trials
-    reasons = [each.reason for each in trials if each.verdict == "not checked"]
-    assert any("the axis may be tied to another size" in each for each in reasons)
+    with pytest.raises(UnsupportedError, match="the axis may be tied to another size"):
+        gpu_check.limits(op, x[:, 0].copy(), only=["axes", "alignment"])
 
 
 @pytest.mark.parametrize(

@@ -203,48 +203,55 @@ def _tolerance(subject: Subject, result: Result) -> Tolerance:
 
 
 def _goes_far(subject: Subject, growth: Growth) -> Steps[bool]:
-    """Whether the op reads or writes the last rows, as it does not if offsets keep it small."""
-    grown = {block.name: number for number, block in growth.blocks.items()}
-    others = {name: each for name, each in growth.reference.items() if name not in grown}
+    """Whether the op reads or writes the second half of its arrays, at the first small length.
+
+    It does not if offsets or sizes in other arguments keep it to the example's size.
+    """
+    name2number = {block.name: number for number, block in growth.blocks.items()}
+    others = {name: each for name, each in growth.reference.items() if name not in name2number}
     if any(growth.relations[name].follows for name in others.keys() & growth.relations.keys()):
         return True
-    for name in grown.keys() & growth.reference.keys():  # These are changed in place.
-        block, last = growth.blocks[grown[name]], growth.reference[name].values
-        for axis in growth.axes.axes_of(grown[name]):
-            last = last.take(np.arange(-growth.period, 0), axis)
-        if not np.array_equal(last, to_host(block.values), equal_nan=True):
+    for name in name2number.keys() & growth.reference.keys():  # These are changed in place.
+        values, is_far = _repeated(growth, name2number[name])
+        after = growth.reference[name].values
+        if after.shape != values.shape:
             return True
-    # Does a result change with the last rows? A maximum shows only larger ones.
+        if not np.array_equal(after[is_far], values[is_far], equal_nan=True):
+            return True
     expected = {
         name: Same(each, _tolerance(subject, each))
         for name, each in others.items()
         if name in subject.tolerances and name not in subject.varying
     }
-    length = growth.lengths[0]
-    run = _small_run(subject, growth, length, Reading()).as_experiment()
-    for factor in 2, 0.5:
+    run = _small_run(subject, growth, growth.lengths[0], Reading()).as_experiment()
+    for is_larger in True, False:  # A maximum shows only larger values.
         layouts = list(growth.base)
         for number in growth.blocks:
-            layouts[number] = Dense(_with_other_last_rows(growth, number, factor))
-        what = f"{run.what}, with its last rows times {factor}"
+            layouts[number] = Dense(_with_other_far_values(growth, number, is_larger=is_larger))
+        what = f"{run.what}, with {'larger' if is_larger else 'smaller'} values in its second half"
         seen = yield replace(run, what=what, layouts=tuple(layouts), oracle=Oracle(expected))
         if not seen.is_clean:
             return True
     return False
 
 
-def _with_other_last_rows(growth: Growth, number: int, factor: float) -> Argument:
-    """Return an argument at the first small length, with its last block scaled.
+def _repeated(growth: Growth, number: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Return an argument's values at the first small length, and a mask of its second half."""
+    block = growth.blocks[number]
+    values = to_host(block.values)
+    for axis in growth.axes.axes_of(number):
+        values = values.take(np.arange(growth.lengths[0]) % growth.period, axis)
+    indices = np.indices(values.shape, sparse=True)
+    steps = zip(indices, block.dense_strides(values.shape), strict=True)
+    return values, np.asarray(sum(index * stride for index, stride in steps) >= values.size // 2)
 
-    Integers may be indices, so there the block's first or last row takes the place of the others.
-    """
-    argument, length, period = growth.blocks[number], growth.lengths[0], growth.period
-    axes, rows = growth.axes.axes_of(number), np.arange(length) % period
-    is_last = np.arange(length) >= length - period
-    if argument.kind not in "fc":
-        rows[is_last] = 0 if factor > 1 else period - 1
-    for axis in axes:
-        argument = argument.taking(axis, rows)
-    if argument.kind not in "fc":
-        return argument
-    return _scaled(argument, axes[0], np.where(is_last, factor, 1))
+
+def _with_other_far_values(growth: Growth, number: int, *, is_larger: bool) -> Argument:
+    """Integers may be indices, so they get the largest or the least of their own values."""
+    block, (values, is_far) = growth.blocks[number], _repeated(growth, number)
+    with np.errstate(all="ignore"):
+        if block.kind in "fc":
+            other = values * (2 if is_larger else 0.5)
+        else:
+            other = values.max() if is_larger else values.min()
+        return block.holding(np.where(is_far, other, values))

@@ -36,7 +36,7 @@ class Growth:
         reference: The results at the first of `lengths`.
         relations: How they follow the length, for those results that do so by a known law.
         name2grown: The axes of each result whose sizes change with the length.
-        goes_far: Whether the op is known to read or write the last rows.
+        goes_far: Whether the op is known to read or write the far end of its arrays.
         is_row_wise: Whether each row of a result is known to depend on that row alone.
         triton: The op's Triton kernels at the second of `lengths`.
     """
