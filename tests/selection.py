@@ -18,6 +18,7 @@ TESTS = Path(__file__).parent
 MARKER2PLACES = {
     "slow": [
         "arrays/test_hollow.py::test_a_system_that_cannot_map_skips_and_says_why",
+        "checks/test_false_passes.py",
         "checks/test_limits.py::test_a_sound_op_raises_no_alarm_at_any_shape_or_layout",
         "checks/test_probes.py",
         "checks/test_rows.py",

@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 # tox makes the same installation as the last of these, in its lint environment.
@@ -119,7 +124,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_examples(pytester):
-    result = pytester.runpytest_subprocess(
-        ROOT / "examples", "-m", "not nightly", "--gpu-memory=1GiB"
-    )
-    result.assert_outcomes(passed=3, xfailed=2, skipped=result.parseoutcomes()["skipped"])
+    options = "-m", "not nightly", "--gpu-memory=1GiB", "-rs"
+    result = pytester.runpytest_subprocess(ROOT / "examples", *options)
+    outcomes = result.parseoutcomes()
+    assert (result.ret, outcomes["passed"], outcomes["xfailed"]) == (0, 3, 2)
+    skips = [line for line in result.outlines if line.startswith("SKIPPED")]
+    assert skips
+    assert all(re.search("could not import|needs a real GPU", line) for line in skips)

@@ -250,7 +250,7 @@ def _with_other_far_values(growth: Growth, number: int, *, is_larger: bool) -> A
     """Integers may be indices, so they get the largest or the least of their own values."""
     block, (values, is_far) = growth.blocks[number], _repeated(growth, number)
     with np.errstate(all="ignore"):
-        if block.kind in "fc":
+        if block.kind in "fc" or not values.size:
             other = values * (2 if is_larger else 0.5)
         else:
             other = values.max() if is_larger else values.min()
