@@ -4,7 +4,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable
-from operator import methodcaller
+from typing import Any
 
 
 class GpuLimitsWarning(UserWarning):
@@ -80,10 +80,19 @@ def explains_fault(error: Exception) -> Exception:
     return error
 
 
-# Modules assign this to `__tracebackhide__`. pytest then hides their frames for a GpuLimitsError or
-# an AssertionError, so the traceback ends at the user's line. Any other exception is a bug in this
-# package, and keeps its frames.
-is_explained = methodcaller("errisinstance", (GpuLimitsError, AssertionError))
+def raised_by_op(error: Exception) -> None:
+    """Flag `error` as the user's own, from an op that a check has called."""
+    vars(error)["raised_by_op"] = True
+
+
+def is_explained(excinfo: Any) -> bool:
+    """Modules assign this to `__tracebackhide__`, so that a traceback ends at the user's line.
+
+    pytest then hides their frames for a GpuLimitsError, an AssertionError or an op's own error. Any
+    other exception is a bug in this package, and keeps its frames.
+    """
+    error = excinfo.value
+    return isinstance(error, GpuLimitsError | AssertionError) or "raised_by_op" in vars(error)
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

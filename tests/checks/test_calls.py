@@ -20,6 +20,7 @@ pytestmark = MARKS
 class Box:
     y: object
     scale: float = 2
+    count: int = dataclasses.field(init=False, default=3)
 
 
 def fails_only_for(wrong, sound, script, **supplied):
@@ -58,13 +59,20 @@ def test_dataclasses_in_arguments_and_results(holder):
     assert (box.y == normal(3, 4)).all()
 
 
-def test_a_result_that_cannot_be_read_is_not_called_checked():
+def test_arrays_in_other_objects_are_not_called_checked():
     class Wrapper:
         def __init__(self, y):
             self.y = y
 
-    result = limits(lambda x: (-x, Wrapper(x), "a name"), normal(3), only="alignment")
-    assert by_verdict(result, "not checked") == ["example: the values of result[1]"]
+    def op(x, cache):
+        return x + cache.y, Wrapper(x), "a name"
+
+    assert by_verdict(
+        limits(op, normal(3), Wrapper(normal(3)), only="alignment"), "not checked"
+    ) == [
+        "example: the values of result[1]",
+        "example: the arrays in cache",
+    ]
 
 
 WIDE = normal(4, 12)
@@ -226,3 +234,24 @@ def test_torch_names_come_from_the_op():
     assert (
         names(torch.ops.aten.mm) == names(torch.ops.aten.mm.default) == ["self", "mat2[0]", "eps"]
     )
+
+
+def test_torch_its_own_modules_get_no_invalid_call():
+    torch = pytest.importorskip("torch")
+    lstm, state = torch.nn.LSTM(4, 6), [torch.randn(1, 3, 6) for _ in "hc"]
+    result = limits(lstm, torch.randn(5, 3, 4), state, only="empty")
+    assert not [each for each in result.trials if "self." in each.what]
+
+
+def test_an_ops_own_error_shows_none_of_our_frames(pytester):
+    pytester.makepyfile(
+        """
+        import numpy as np
+
+        def test_it(gpu_check):
+            gpu_check.limits(lambda x: x.contiguous(), np.ones(3))
+        """
+    )
+    result = pytester.runpytest_subprocess("--gpu-emulate=sm_90", "--tb=short")
+    result.stdout.fnmatch_lines(["E   AttributeError: *contiguous*"])
+    result.stdout.no_fnmatch_line("*pytest_gpulimits/checks/*")

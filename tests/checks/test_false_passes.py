@@ -302,3 +302,20 @@ def test_but_another_answer_is():
 def test_and_so_is_another_sign_at_a_limit():
     text = failure(lambda x: x * (1 if x.size < 2**20 else -1), X, axes=["n _"], only="axes")
     assert text.startswith("axes: axis 0 of x, past 2^20 elements")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 8])
+def test_a_row_number_that_wraps_never_finds_a_repeat_of_the_right_row(rows):
+    def op(x):
+        return x[np.arange(len(x)).astype("uint16")]
+
+    text = failure(op, normal(rows, 3), axes=["n _"], only="axes")
+    assert text.startswith("axes: axis 0 of x, past 65,535\n")
+
+
+def test_zeros_at_small_lengths_are_no_law():
+    def op(x):
+        return -x, np.float32(0 if len(x) < 1000 else 1e-30)
+
+    trials = limits(op, X, axes=["n _"], only="axes").trials
+    assert trials[0].reason.startswith("result[1] differs, but it is all zeros at small lengths")

@@ -63,6 +63,7 @@ class Example:
         arguments: The arrays on the device: the positional ones, the keywords, and then the state
             of any modules. One that is given twice is listed once.
         passed: Those that are not the state of a module.
+        hidden: The names of the objects that hold arrays which we cannot vary.
         toolkit: That of the first.
         name2sample: A copy on the host of each one's first values, to be read after a GPU fault.
         modules: The state of the op, if it is a module, and of the modules among its arguments.
@@ -76,6 +77,7 @@ class Example:
         name2leaf = dict(call.leaves())
         self._add_arrays(name2leaf)
         self.passed = list(self.arguments)
+        self.hidden = [name for name, leaf in name2leaf.items() if nesting.hides_array(leaf)]
         self.toolkit = self.arguments[0].toolkit
         self.modules = _module_state({"self": getattr(call.op, "__self__", call.op), **name2leaf})
         self.state2number = self._add_arrays(self.modules.name2array if self.modules else {})

@@ -38,6 +38,12 @@ def leaves(value: object, name: str) -> Iterator[tuple[str, Any]]:
         yield from leaves(child, child_name)
 
 
+def hides_array(value: object) -> bool:
+    """Whether a leaf is an object with an array among its attributes, which cannot be rebuilt."""
+    attributes = {} if callable(value) else getattr(value, "__dict__", {})
+    return any(framework_of(leaf) for _, leaf in leaves(attributes, ""))
+
+
 def _with_fields(value: Any, fields: Mapping[str, Any]) -> Any:
     """Return a copy with those fields. `__init__` is not called, as it may check or compute."""
     new = copy.copy(value)

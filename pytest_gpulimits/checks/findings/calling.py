@@ -1,5 +1,6 @@
 """Write the function of a reproducer that calls the op, forward and backward."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -59,6 +60,10 @@ class _CallWriter:
         kind = type(value).__name__
         if kind not in self.supplied:
             self.supplied.append(kind)
+        if dataclasses.is_dataclass(value):
+            fields = {
+                each.name: fields[each.name] for each in dataclasses.fields(value) if each.init
+            }
         return _Source(f"{kind}({', '.join(f'{key}={item!r}' for key, item in fields.items())})")
 
     def lines(self) -> list[str]:

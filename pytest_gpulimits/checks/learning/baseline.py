@@ -47,7 +47,7 @@ def study(example: Example, settings: Settings) -> Steps[Subject | None]:
     if not (outcome.results or settings.is_dry):
         raise InputError(
             "the op returns no array and changes no argument, so there is nothing to check; "
-            "return its result"
+            "return its result, or if it should write in place, see that it does for this layout"
         )
     time_limit = min(settings.time_limit, _HANG_SECONDS + 10 * outcome.seconds)
     may_change = {*first.outcome.changed, *outcome.changed}
@@ -208,7 +208,7 @@ def _blind_spot(expected: Mapping[str, Same], varying: Collection[str]) -> str |
 
 
 def _what_is_not_compared(subject: Subject) -> Steps[None]:
-    """Report the results whose values no probe will see."""
+    """Report the results whose values no probe will see, and the arrays that none will vary."""
     results = {} if subject.settings.is_dry else subject.results
     all_nan = [name for name, each in results.items() if each.size and each.nans.all()]
     for names, reason in (
@@ -218,3 +218,6 @@ def _what_is_not_compared(subject: Subject) -> Steps[None]:
     ):
         if names:
             yield Variation(f"the values of {listed(names)}", obstacle=reason)
+    if hidden := subject.example.hidden:
+        reason = "only those in tuples, lists, dicts, dataclasses and modules can be varied"
+        yield Variation(f"the arrays in {listed(hidden)}", obstacle=reason)

@@ -79,7 +79,12 @@ def learn(subject: Subject, axes: AxisSet) -> Steps[Growth | Rejected]:
     """Learn how the op follows those axes of the example."""
     what = axes.describe(subject.example.arguments)
     found = yield from _learn(subject, _unlearnt(axes, what, subject.base.layouts, {}))
-    if isinstance(found, Rejected) or subject.settings.is_dry:
+    if isinstance(found, Rejected):
+        return found
+    if min(axes.numbers) >= len(subject.example.passed) and not found.returns_more:
+        reason = "the module keeps its own record of this size, and ignores the parameter's"
+        return Rejected(Variation(what, obstacle=reason, reported=False))
+    if subject.settings.is_dry:
         return found
     return replace(found, goes_far=(yield from _goes_far(subject, found)))
 
@@ -115,20 +120,18 @@ def _unlearnt(
 def _blocks(arguments: Sequence[Argument], axes: AxisSet) -> tuple[dict[int, Argument], int]:
     """Return what to repeat of each argument, and its length along the axes.
 
-    If that held a power of 2 of elements, an offset that has wrapped would find the right value.
+    If that were a power of 2, a row or an offset that has wrapped could find the right value.
     Then the block is three different versions of the example.
     """
     blocks = {number: arguments[number] for number in axes.numbers}
     size = axes.size
 
-    def repeats_evenly(number: int) -> bool:
+    def is_outermost(number: int) -> bool:
         each, axis = blocks[number], axes.axes_of(number)[0]
-        return (
-            each.size & (each.size - 1) == 0
-            and each.dense_strides(each.shape)[axis] * size == each.size
-        )
+        return each.dense_strides(each.shape)[axis] * size == each.size
 
-    if len(axes.members) > len(blocks) or not any(map(repeats_evenly, blocks)):
+    is_power_of_2 = size & (size - 1) == 0
+    if len(axes.members) > len(blocks) or not (is_power_of_2 and any(map(is_outermost, blocks))):
         return blocks, size
     rows = np.concatenate([np.roll(np.arange(size), turn) for turn in range(3)])
     for number, each in blocks.items():

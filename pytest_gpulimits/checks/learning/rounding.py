@@ -44,34 +44,42 @@ def expected_values(
     example: Example, settings: Settings, plain: Variation, results: Mapping[str, Result]
 ) -> Steps[ExpectedValues]:
     """`plain` is the example's call, and `results` are its results."""
-    name2moves: dict[str, list[NDArray[Any]]] = {name: [] for name in results}
+    name2moves: dict[str, list[NDArray[Any]]] = {}
     if settings.atol is None and any(each.kind in "fc" for each in example.arguments):
-        for draw in range(_DRAWS):
-            layouts = tuple(_nudged(layout, draw) for layout in plain.layouts)
-            seen = yield replace(plain, what=f"inputs rounded otherwise {draw}", layouts=layouts)
-            for name, moved in seen.outcome.results.items():
-                usual = results.get(name)
-                if usual and moved.shape == usual.shape:
-                    with np.errstate(all="ignore"):
-                        distance = np.asarray(abs(moved.values * 1.0 - usual.values))
-                    name2moves[name].append(np.nan_to_num(distance, posinf=0))
+        name2moves = yield from _moves(plain, results)
     floats = (example.name2sample[each.name] for each in example.arguments if each.kind in "fc")
     least_input = min(filter(None, map(typical, floats)), default=0)
     dtypes = [dtype_name(each.values.dtype) for each in example.arguments]
     found = ExpectedValues({}, {}, set())
     for name, result in results.items():
-        usual = default_rtol([result.dtype, *dtypes]) if result.values.dtype.kind in "fc" else 0
-        finite = result.values[np.isfinite(result.values)]
-        most = usual * max(least_input, abs(finite * 1.0).mean() if finite.size else 0)
-        moves = name2moves[name]
-        same = partial(_same, settings, result, usual, moves if usual else [], least_input)
-        found.in_any_layout[name], found.in_a_repeat[name] = same(math.inf), same(most)
+        moves, sizes = name2moves.get(name, []), np.asarray(abs(result.values * 1.0))
+        is_float = result.values.dtype.kind in "fc"
+        usual = default_rtol([result.dtype, *dtypes]) if is_float else 0
+        same = partial(_same, settings, result, usual, moves if is_float else [], least_input)
+        finite = sizes[np.isfinite(sizes)]
+        found.in_any_layout[name] = same(math.inf)
+        found.in_a_repeat[name] = same(
+            usual * max(least_input, finite.mean() if finite.size else 0)
+        )
         rtol, atol = found.in_any_layout[name].tolerance
         with np.errstate(all="ignore"):
-            allowed = GROSS * (atol + rtol * abs(result.values * 1.0))
-        if any((each > allowed).any() for each in moves):
-            found.at_a_jump.add(name)
+            if any((each > GROSS * (atol + rtol * sizes)).any() for each in moves):
+                found.at_a_jump.add(name)
     return found
+
+
+def _moves(plain: Variation, results: Mapping[str, Result]) -> Steps[dict[str, list[NDArray[Any]]]]:
+    """Return how far each value of each result moves, in several runs with nudged inputs."""
+    name2moves: dict[str, list[NDArray[Any]]] = {name: [] for name in results}
+    for draw in range(_DRAWS):
+        layouts = tuple(_nudged(layout, draw) for layout in plain.layouts)
+        seen = yield replace(plain, what=f"inputs rounded otherwise {draw}", layouts=layouts)
+        for name, moved in seen.outcome.results.items():
+            if name in results and moved.shape == results[name].shape:
+                with np.errstate(all="ignore"):
+                    distance = np.asarray(abs(moved.values * 1.0 - results[name].values))
+                name2moves[name].append(np.nan_to_num(distance, posinf=0))
+    return name2moves
 
 
 def _nudged(layout: Dense, seed: int) -> Dense:

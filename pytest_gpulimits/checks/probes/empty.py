@@ -13,8 +13,12 @@ from ..steps import Steps
 def probe(subject: Subject) -> Steps[None]:
     # An op that returns early for an empty input may give no gradient, which does no harm.
     returned = [name for name, each in subject.results.items() if each.origin == "returned"]
+    passed = len(subject.example.passed)
     for growth in (yield from growths(subject)):
-        if not isinstance(growth, Growth) or (yield from may_be_indexed(subject, growth)):
+        # A module's parameters keep the sizes that it was made with.
+        if not isinstance(growth, Growth) or max(growth.axes.numbers) >= passed:
+            continue
+        if (yield from may_be_indexed(subject, growth)):
             continue
         seen = yield replace(
             subject.base,
@@ -31,6 +35,4 @@ def probe(subject: Subject) -> Steps[None]:
 
 
 def _takes_its_size_from(growth: Growth) -> str | None:
-    if growth.returns_more or growth.goes_far:
-        return "the op takes its size from these axes, so it needs none of their rows"
-    return None
+    return "what the op returns follows these axes" if growth.returns_more else None

@@ -26,6 +26,8 @@ _MEASURED_BYTES = 2**24  # The size of the tables in the run that measures the o
 def probe(subject: Subject) -> Steps[None]:
     """Try each integer argument with the tables that it may index: together, or else singly."""
     for number, index in enumerate(subject.example.arguments):
+        if number >= len(subject.example.passed) and not index.shape:
+            continue  # A module's counter.
         for group in _candidates(subject.example.arguments, number, index):
             for tables in [group, *([each] for each in group if len(group) > 1)]:
                 lookup = _Lookup(subject, number, tables)

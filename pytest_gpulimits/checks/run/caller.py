@@ -170,9 +170,7 @@ def _returned(name: str, value: object) -> Given | None:
         value = np.asarray(value)
     if framework_of(value):
         return _array(name, "returned", value)
-    attributes = {} if callable(value) else getattr(value, "__dict__", {})
-    holds_array = any(framework_of(leaf) for _, leaf in nesting.leaves(attributes, name))
-    return Given(name, "returned", None, value) if holds_array else None
+    return Given(name, "returned", None, value) if nesting.hides_array(value) else None
 
 
 def _is_differentiable(toolkit: Toolkit, given: Given) -> bool:

@@ -12,6 +12,7 @@ from ...exceptions import (
     UnsupportedError,
     is_explained,
     is_out_of_memory,
+    raised_by_op,
 )
 from ...hardware.native.process import synchronize
 from ...launch.device import Device, machine_of
@@ -80,6 +81,7 @@ def attempt(device: Device, call: Callable[[], object], *, raises: bool = False)
         if fault := wait_for_fault():
             return fault
         if raises:
+            raised_by_op(error)
             raise
         return _sorted(error)
     # Read before waiting: on HIP 6 any other call erases the last error.

@@ -12,10 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ...exceptions import is_explained
 from ...hardware.native.children import die_with_parent
 from . import stacks
 from .outcome import Outcome, Status
 from .variation import Backend, Variation
+
+__tracebackhide__ = is_explained
 
 _STACK_SECONDS = 1  # How long a fork that hangs gets to write its stacks.
 

@@ -39,7 +39,11 @@ def _gap_source(argument: Argument) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Dense:
-    """The argument as it is in the example, with no gaps. The other layouts override this one."""
+    """The argument as it is in the example, with no gaps. The other layouts override this one.
+
+    A layout of the same values need only override `strides` and `offset`. A negative stride needs
+    an offset that leaves room for it, and torch has no such strides.
+    """
 
     argument: Argument
 
@@ -59,7 +63,7 @@ class Dense:
     @property
     def reach(self) -> int:
         """How many elements its buffer has."""
-        return self.offset + span(self.shape, self.strides)
+        return self.offset + span(self.shape, tuple(max(0, each) for each in self.strides))
 
     def build(self, memory: Allocator) -> Array:
         argument = self.argument
@@ -91,9 +95,10 @@ class Dense:
     @property
     def is_plain(self) -> bool:
         """Whether it is laid out in row-major order, with no gaps."""
-        return self.reach == math.prod(self.shape) and list(self.argument.order) == sorted(
-            self.argument.order
-        )
+        inner = (math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        axes = zip(self.shape, self.strides, inner, strict=True)
+        is_row_major = all(size < 2 or stride == step for size, stride, step in axes)
+        return not math.prod(self.shape) or (is_row_major and not self.offset)
 
     def __str__(self) -> str:
         text = f"{self.argument.name} {self.shape}"
@@ -118,14 +123,6 @@ class AsGiven(Dense):
         before = sum((1 - size) * stride for size, stride in axes if stride < 0)
         per_vector = max(1, VECTOR_BYTES // self.argument.itemsize)
         return -(-before // per_vector) * per_vector + self.argument.given_offset
-
-    @property
-    def reach(self) -> int:
-        return self.offset + span(self.shape, tuple(max(0, each) for each in self.strides))
-
-    @property
-    def is_plain(self) -> bool:
-        return False
 
     def build(self, memory: Allocator) -> Array:
         argument, flat = self.argument, memory.flat(self.argument, self.reach)

@@ -116,7 +116,10 @@ class Variation:
 
     @property
     def key(self) -> str:
-        """Names the run within its check, in every process. One key is run once."""
+        """Names the run within its check, in every process. One key is run once.
+
+        It leaves out the arguments' values, so a run with other values needs its own `what`.
+        """
         parts = self.series or self.what, *self.layouts, self.memory, self.mode
         return "; ".join(map(str, [*parts, *sorted(self.oracle.name2expected)]))
 

@@ -19,7 +19,7 @@ def probe(subject: Subject) -> Steps[None]:
         if seen.has_failed and seen.outcome.fatal:
             return
     growing = [each for each in found if isinstance(each, Growth)]
-    if not growing and all(each.was_refused for each in rejected):
+    if not growing and all(each.was_refused or not each.variation.reported for each in rejected):
         if subject.settings.named_axes is None:
             reason = f"the op refuses each even at a small length; {NAME_THE_AXES}"
             yield Variation("any axis", obstacle=reason)

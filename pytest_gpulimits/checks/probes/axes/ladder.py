@@ -266,7 +266,7 @@ class Ladder:
         subject, growth = self._subject, self.growth
         if subject.settings.is_dry:
             return
-        known = growth.relations.keys() | subject.varying
+        known = growth.relations.keys() | subject.varying | subject.random
         unrelated = [name for name in growth.reference if name not in known]
         out_of_range = [
             name
@@ -275,6 +275,11 @@ class Ladder:
             and not relation.fits_dtype(self.passed / growth.period)
         ]
         for names, why, cure in (
+            (
+                sorted(subject.random),
+                "the op is random, and draws other values at each length",
+                "check it with its randomness turned off too",
+            ),
             (
                 unrelated,
                 "they neither repeat nor scale with the axis",

@@ -24,6 +24,7 @@ _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 _MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
+_ALL_ZEROS = "it is all zeros at small lengths, as when repeats make a matrix singular"
 _AT_A_JUMP = "it jumps where inputs tie, and another method may settle a tie otherwise"
 
 
@@ -143,6 +144,8 @@ class GrowingCalls:
                 name2doubt[name] = base.name2doubt[name]
             elif _may_hold_positions(relation, growth.lengths[0]):
                 name2doubt[name] = _MAY_BE_POSITIONS
+            elif not (growth.is_row_wise or relation.reference.values.any()):
+                name2doubt[name] = _ALL_ZEROS
             elif may_choose and name in subject.at_a_jump:
                 name2doubt[name] = _AT_A_JUMP
         return replace(
