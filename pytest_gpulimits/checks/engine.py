@@ -7,7 +7,7 @@ from typing import TypeVar
 from ..exceptions import is_explained
 from ..launch import current
 from .findings import reproducer
-from .judge import Evidence, Verdict, has_reached, judge
+from .judge import Evidence, Verdict, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
@@ -119,7 +119,7 @@ class Engine:
         variation, outcome = evidence.variation, evidence.outcome
         trial = replace(
             self._new_trial(probe, variation.what, verdict.name, verdict.reason),
-            elements=_elements(evidence),
+            elements=_elements(observation),
             evaluated=outcome.evaluated,
         )
         if not observation.has_failed:
@@ -154,12 +154,15 @@ class Engine:
         current.check_log().show(str(trial), 1)
 
 
-def _elements(evidence: Evidence) -> int | None:
+def _elements(observation: Observation) -> int | None:
     """Return the size of the largest array that the op was run on, if it was and went that far."""
-    variation, outcome = evidence.variation, evidence.outcome
+    variation, outcome = observation.variation, observation.outcome
+    if variation.obstacle:
+        return variation.elements
     if outcome.status in (Status.OBSTACLE, Status.NO_MEMORY, Status.TIMEOUT):
         return None
-    if not has_reached(evidence):
+    may_be_invalid = observation.evidence.symptom is not None and not observation.has_failed
+    if may_be_invalid or not observation.has_reached:
         return None
     given = [math.prod(each.shape) for each in variation.layouts]
     return max(variation.elements or 0, *given, *(each.size for each in outcome.results.values()))

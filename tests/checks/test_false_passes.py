@@ -235,8 +235,8 @@ def test_a_reduction_does_go_far(op):
 
 def test_too_little_memory_skips_but_an_ops_own_bound_passes():
     def bounded(x):
-        assert len(x) < 1000, "too long"
-        return -x
+        assert len(x) < 100_000, "too long"
+        return -x, x.cumsum(0)
 
     assert "GiB of real memory would check it" in skip_reason(np.negative, X, axes=["n _"])
     assert by_verdict(checks.limits(bounded, X, axes=["n _"]), "refused")
@@ -318,4 +318,4 @@ def test_zeros_at_small_lengths_are_no_law():
         return -x, np.float32(0 if len(x) < 1000 else 1e-30)
 
     trials = limits(op, X, axes=["n _"], only="axes").trials
-    assert trials[0].reason.startswith("result[1] differs, but it is all zeros at small lengths")
+    assert trials[0].reason.startswith("result[1] differs, but it is all 0 or infinite at small")

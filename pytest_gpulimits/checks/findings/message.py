@@ -40,9 +40,9 @@ def of_limits(
     if unchecked and strict:
         lines = [f"{each.probe}: {each.what}: {each.reason}" for each in unchecked]
         return AssertionError("\n  ".join(["--gpu-strict: these were not checked", *lines]))
-    # An op that has refused every size that it did not pass has nothing unchecked here.
+    # An op that has itself refused every size that it was not run on leaves no gap.
     along_axes = [each for each in trials if each.probe == "axes"]
-    gaps = _with(along_axes, NOT_CHECKED)
+    gaps = [each for each in _with(along_axes, NOT_CHECKED) if each.elements is None]
     if gaps and not any((each.elements or 0) > LIMIT for each in along_axes):
         gap = next((each for each in gaps if "2^31 elements" in each.what), gaps[0])
         why = f"{gap.what}: {gap.reason}"

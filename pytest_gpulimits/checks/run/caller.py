@@ -39,11 +39,14 @@ class Caller:
 
     Attributes:
         name2upstream: The gradient for each result of the example, which is the same in every run.
+        _late: The values that are on their way to a side stream. If they were freed, a kernel on
+            another stream could be given their memory, and spoil them.
     """
 
     def __init__(self, example: Example) -> None:
         self.example = example
         self.name2upstream: dict[str, Argument] = {}
+        self._late: list[Array] = []
 
     @contextmanager
     def prepared(self, mode: Mode) -> Iterator[None]:
@@ -65,6 +68,7 @@ class Caller:
                 warnings.simplefilter("ignore")
                 stack.enter_context(np.errstate(all="ignore"))
             if mode.stream:
+                stack.callback(self._late.clear)
                 stack.enter_context(self._streaming.side_stream())
             self._arrive(mode, arrays)
             arrays, argument2tracked = list(arrays), {}
@@ -150,6 +154,7 @@ class Caller:
         own = [array for array in arrays if framework.for_array(array)]
         floats = [array for array in own if framework.kind(array.dtype) in "fc"]
         late = [(array, toolkit.snapshot(array)) for array in floats or own]
+        self._late += [values for _, values in late]
         for array, _ in late:
             framework.write(array, ..., math.nan if floats else 0)
         synchronize()

@@ -79,7 +79,8 @@ class Variation:
         series: Names the line of runs that this belongs to, by default `what`. Of the failures in
             one series only the last is reported, so a search should end with the smallest.
         reported: Whether it becomes a trial. One that fails always does.
-        elements: The size of its largest array, if that may be one that the op allocates.
+        elements: The size of its largest array, if that may be one that the op allocates. With an
+            obstacle, how far the op has been run all the same.
         notes: More lines for a failure's message.
         remark: What to add to a pass.
         reference: The layouts for which the oracle has its values, if not the example's.

@@ -20,9 +20,8 @@ from .variations import Backing, GrowingCalls
 # Runs are measured, on real memory, until the largest array has this many bytes.
 _GPU_MEASURE_BYTES, _HOST_MEASURE_BYTES = 2**26, 2**24
 _STEP_FACTOR = 4  # Each step makes the largest array this many times larger.
-# A block size follows a short axis only. A kernel is taken to be compiled anew for each length if
-# it was in this many steps in a row, up to over this length.
-_MOST_COMPILES, _LONGEST_BLOCK = 3, 2**19
+# Once another axis is past the limits, a guessed one is given up after this many Triton kernels.
+_MOST_COMPILED = 48
 
 
 class End(Enum):
@@ -47,8 +46,7 @@ class Ladder:
         _recent: The last two runs that have passed.
         _hollow_doubt: Why hollow memory is no longer used: a run failed on it and passed on real
             memory.
-        _variants, _compiles: The Triton kernels so far, and how many of the last steps in a row
-            needed a new one.
+        _compiled: The Triton kernels that its lengths have needed, beyond the example's.
     """
 
     def __init__(
@@ -59,16 +57,20 @@ class Ladder:
         self._subject, self._to_grid, self._is_spare = subject, to_grid, is_spare
         self._recent: list[Observation] = []
         self._hollow_doubt: str | None = None
-        self._variants, self._compiles = set[Hashable](), 0
+        self._compiled = set[Hashable]()
         kernels, is_dry = subject.outcome.triton.name2size, subject.settings.is_dry
         self._unrolling = Unrolling.starting_from(kernels, evaluated=is_dry)
 
     @property
-    def is_past_limit(self) -> bool:
-        """Whether the op has been run on over 2^31 elements, and its accesses went that far."""
+    def _largest(self) -> int | None:
+        """The size of the largest array that has passed, if the op's accesses went that far."""
         model = self.calls.model
-        has_run = model.is_fitted and model.elements(self.passed) > 2 ** POWERS[0]
-        return has_run and self._recent[-1].has_reached
+        has_reached = model.is_fitted and self._recent[-1].has_reached
+        return model.elements(self.passed) if has_reached else None
+
+    @property
+    def is_past_limit(self) -> bool:
+        return (self._largest or 0) > 1 << POWERS[0]
 
     def climb(self) -> Steps[End]:
         end = None
@@ -110,7 +112,7 @@ class Ladder:
         last = self._recent[-1]
         if unrolled := self._unrolling.obstacle(last.outcome.triton.name2size):
             return (yield from self._stop(unrolled))
-        is_costly = self._compiles >= _MOST_COMPILES and self.passed > _LONGEST_BLOCK
+        is_costly = len(self._compiled) > _MOST_COMPILED and self.passed > GRID_LIMIT
         if is_costly and self._is_spare and not self.growth.axes.named:
             why = f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}"
             return (yield from self._stop(why))
@@ -184,7 +186,7 @@ class Ladder:
         if drifting := seen.verdict.drifting:  # The same rung is tried again without them.
             self.calls.drifted.update(drifting)
             what = f"the values of {listed(drifting)} along {self.growth.what}"
-            yield Variation(what, obstacle=seen.verdict.reason)
+            yield Variation(what, obstacle=seen.verdict.reason, elements=self._largest)
             return None
         if status in (Status.REFUSED, Status.NO_BACKWARD) and seen.evidence.symptom is None:
             self.refused = rung.length
@@ -210,8 +212,7 @@ class Ladder:
                 if again.is_clean:
                     model.points[-1] = Point.of(rung.length, again.variation, again.outcome)
         self.passed, self._recent = rung.length, [*self._recent[-1:], seen]
-        self._compiles = 0 if kernels.variants <= self._variants else self._compiles + 1
-        self._variants |= kernels.variants
+        self._compiled |= kernels.variants - self._subject.outcome.triton.variants
         self._unrolling = self._unrolling.having_seen(kernels.name2size)
         if rung.is_past:
             apart = (
@@ -293,6 +294,5 @@ class Ladder:
         ):
             if names:
                 reason = f"{why}, so only faults and unwritten values were looked for; {cure}"
-                yield Variation(
-                    f"the values of {listed(names)} along {growth.what}", obstacle=reason
-                )
+                what = f"the values of {listed(names)} along {growth.what}"
+                yield Variation(what, obstacle=reason, elements=self._largest)

@@ -10,6 +10,7 @@ from ....hardware.specs.sizes import GIB
 from ...call.axis_sets import listed
 from ...learning.growth import MAY_BE_TIED, NAME_THE_AXES, Growth
 from ...learning.subject import Subject
+from ...oracles.closeness import is_telling
 from ...oracles.difference import GROSS
 from ...oracles.oracle import Oracle
 from ...oracles.repeat import Relation, Repeated
@@ -24,7 +25,7 @@ _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a
 _MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 _MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
-_ALL_ZEROS = "it is all zeros at small lengths, as when repeats make a matrix singular"
+_DEGENERATE = "it is all 0 or infinite at small lengths, as when repeats make a matrix singular"
 _AT_A_JUMP = "it jumps where inputs tie, and another method may settle a tie otherwise"
 
 
@@ -144,8 +145,8 @@ class GrowingCalls:
                 name2doubt[name] = base.name2doubt[name]
             elif _may_hold_positions(relation, growth.lengths[0]):
                 name2doubt[name] = _MAY_BE_POSITIONS
-            elif not (growth.is_row_wise or relation.reference.values.any()):
-                name2doubt[name] = _ALL_ZEROS
+            elif not (growth.is_row_wise or is_telling(relation.reference.values, 0)):
+                name2doubt[name] = _DEGENERATE
             elif may_choose and name in subject.at_a_jump:
                 name2doubt[name] = _AT_A_JUMP
         return replace(
