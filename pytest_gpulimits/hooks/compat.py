@@ -178,10 +178,40 @@ def note_outcome(item: pytest.Item, report: pytest.TestReport) -> None:
 
 def withdraw_reports(session: pytest.Session, reports: Sequence[pytest.TestReport]) -> None:
     """Take reports out of the counts, as pytest-rerunfailures does with a try's subtests."""
+    _uncount(session, reports, {"failed", "subtests passed"})
+
+
+def withdraw_attempt(session: pytest.Session, reports: Sequence[pytest.TestReport]) -> None:
+    """In xdist's controller: take all the reports of an unfinished test out of the results."""
+    config = session.config
+    _uncount(session, reports, set(_terminal_stats(config)) - {"rerun"})
+    distributor: Any = config.pluginmanager.get_plugin("dsession")
+    distributor.countfailures -= sum(report.failed for report in reports)
+    if key := getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None):
+        # pytest would fail the next attempt for these. Newer releases count them by `id`.
+        config.stash.get(key, {}).pop(getattr(reports[0], "id", reports[0].nodeid), None)
+    if junit := _carriers(config)["junit"]:
+        elements = junit.node_reporter(reports[0]).nodes
+        for kind in ("failure", "error", "skipped"):
+            junit.stats[kind] -= sum(element.tag == kind for element in elements)
+        junit.stats["passed"] -= sum(each.passed and each.when == "call" for each in reports)
+        elements.clear()
+        withdrawn = set(map(id, reports))
+        junit.open_reports[:] = [each for each in junit.open_reports if id(each) not in withdrawn]
+
+
+def _terminal_stats(config: pytest.Config) -> dict[str, list[Any]]:
+    return getattr(config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+
+
+def _uncount(
+    session: pytest.Session, reports: Sequence[pytest.TestReport], categories: set[str]
+) -> None:
+    """Take reports out of the count of failures, and out of these categories of the summary."""
     session.testsfailed -= sum(report.failed for report in reports)
-    stats = getattr(session.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    stats = _terminal_stats(session.config)
     withdrawn = set(map(id, reports))  # The reports of two subtests with one name compare equal.
-    for category in stats.keys() & {"failed", "subtests passed"}:
+    for category in stats.keys() & categories:
         stats[category] = [report for report in stats[category] if id(report) not in withdrawn]
         if not stats[category]:
             del stats[category]

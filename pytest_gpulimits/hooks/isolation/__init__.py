@@ -16,7 +16,7 @@ In the supervisor:                                In a session:
     process.py      one child process                 resuming.py    replay; report a dead test
     signals.py      SIGINT and SIGTERM                matching.py    find the tests again
     deadline.py     a time limit                      stopping.py    report stopped tests
-    workers.py      pass xdist's messages on
+    workers.py      pass xdist's messages on          attempts.py    under xdist, count one attempt
 
 Both sides use history.py for the events that they exchange, link.py for their other messages,
 origin.py for how a child is to start, and preloading.py to get the next child ready ahead of time.

@@ -111,6 +111,7 @@ class Attempt:
     logged: its reports and warnings so far.
     rerun, reruns: the note that the attempt before left for it, and how many came before.
     advice: warnings that the attempt before could not show.
+    earlier_setup: an earlier attempt's report of its set-up, for a run that ends before this one's.
     if_killed: the note to run it again with, if its process dies.
     death: how its process died, which the next session reports as its failure.
     """
@@ -123,19 +124,25 @@ class Attempt:
     rerun: Rerun | None = None
     reruns: int = 0
     advice: list[str] = field(default_factory=list)
+    earlier_setup: Reported | None = None
     if_killed: object = None
     death: Died | None = None
+
+    def reports(self) -> list[Reported]:
+        return [event for event in self.logged if isinstance(event, Reported)]
 
     def again(self, rerun: Rerun | None, advice: list[str]) -> "Attempt":
         """Return the next attempt. This one's reports are dropped."""
         is_rerun = self.phase is not None or rerun is not None
         reruns = self.reruns + 1 if is_rerun else self.reruns
+        setups = [each for each in self.reports() if each.data["when"] == "setup"]
         return Attempt(
             self.position,
             is_gpu_test=self.is_gpu_test or bool(rerun or advice),
             rerun=rerun or self.rerun,
             reruns=reruns,
             advice=advice,
+            earlier_setup=setups[-1] if setups else self.earlier_setup,
         )
 
 

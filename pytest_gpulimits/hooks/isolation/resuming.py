@@ -4,6 +4,7 @@ import sys
 import time
 import warnings
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Literal
 
 import pytest
@@ -11,7 +12,8 @@ import pytest
 from ...exceptions import GpuLimitsWarning
 from .. import compat, outcomes
 from ..state import RunState
-from .history import Attempt, Died, Phase, Reported, RunHistory, Warned
+from .attempts import RERUNS
+from .history import Attempt, Died, Phase, RunHistory, Warned
 from .matching import match
 from .recording import Recorder
 
@@ -23,15 +25,18 @@ class Resumer:
     worker replays nothing: its controller has the earlier reports.
 
     _problems: the history's, until they are reported.
+    _has_replayed: the replay has begun.
     """
 
     def __init__(self, run: RunState, history: RunHistory, recorder: Recorder) -> None:
         self._run, self._history, self._recorder = run, history, recorder
         self._problems = list(history.problems)
+        self._has_replayed = False
         run.restore(history.saved)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
+        self._session = session
         self._unmute = compat.mute_terminal(session.config)
         yield
         compat.restore_plugins(session.config, self._history.saved)
@@ -56,12 +61,7 @@ class Resumer:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         history, items = self._history, session.items
-        session.testscollected = len(items)
-        for attempt in history.finished:
-            self._replay(items[attempt.position], attempt, is_finished=True)
-        if history.current:
-            self._replay(items[history.current.position], history.current, is_finished=False)
-        self._unmute()
+        self._replay_history(session, is_stopped=history.interrupted)
         if self._run.role.worker:
             return None
         done = {attempt.position for attempt in history.finished}
@@ -88,6 +88,19 @@ class Resumer:
         self._report_death(item, attempt, attempt.death)
         return True
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._run.role.worker and (attempt := self._recorder.attempt):
+            setattr(report, RERUNS, attempt.reruns)
+
+    @pytest.hookimpl(tryfirst=True)  # Before stopping.py fails the test that is running.
+    def pytest_keyboard_interrupt(self) -> None:
+        """If the run is stopped while this session collects, its reports still need the replay."""
+        if not (self._has_replayed or self._run.role.worker):
+            session = self._session
+            session.items[:], _ = match(session, self._history.keys or [], None)
+            self._replay_history(session, is_stopped=True)
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         self._unmute()  # If collection failed.
@@ -100,12 +113,24 @@ class Resumer:
         )
         return (yield)
 
+    def _replay_history(self, session: pytest.Session, *, is_stopped: bool) -> None:
+        self._has_replayed = True
+        items, current = session.items, self._history.current
+        session.testscollected = len(items)
+        for attempt in self._history.finished:
+            self._replay(items[attempt.position], attempt, is_finished=True)
+        if current:
+            if is_stopped and current.earlier_setup and not current.reports():
+                # That report has the test's entry for the run record.
+                current = replace(current, logged=[current.earlier_setup])
+            self._replay(items[current.position], current, is_finished=False)
+        self._unmute()
+
     def _replay(self, item: pytest.Item, attempt: Attempt, *, is_finished: bool) -> None:
         config, hook = item.config, item.ihook
         reports = [
             config.hook.pytest_report_from_serializable(config=config, data=event.data)
-            for event in attempt.logged
-            if isinstance(event, Reported)
+            for event in attempt.reports()
         ]
         for report in reports:
             compat.note_outcome(item, report)
@@ -135,7 +160,7 @@ class Resumer:
         phase = attempt.phase or "setup"
         if attempt.phase is None:
             item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        logged = {event.data["when"] for event in attempt.logged if isinstance(event, Reported)}
+        logged = {event.data["when"] for event in attempt.reports()}
         if phase != "setup" and "setup" not in logged:  # Some plugins log all phases at the end.
             _log(item, "setup")
         parts = (

@@ -87,6 +87,10 @@ def register(run: RunState) -> Recorder:
     config, origin = run.config, origin_of(run.config)
     recorder = config.stash[_recorder_key] = Recorder(run, origin.link)
     config.pluginmanager.register(origin.link or origin, "gpulimits-origin")
+    if config.getoption("dist", "no") != "no" and not run.role.worker:
+        from .attempts import AttemptWithdrawer
+
+        config.pluginmanager.register(AttemptWithdrawer(), "gpulimits-attempts")
     if origin.link and not run.role.worker:
         from .stopping import StopReporter
 

@@ -18,12 +18,19 @@ from .link import Link, WhyInterrupted
 
 @dataclass(eq=False)
 class _OpenTest:
-    """A test that has started and not finished. `last` is the report of its latest phase."""
+    """A test that has started and has no final result yet.
+
+    last: the report of its latest phase.
+    in_teardown: that phase was the last before its teardown.
+    awaits_retry: a plugin such as pytest-rerunfailures is about to start it again.
+    """
 
     nodeid: str
     location: tuple[str, int | None, str]
     start: float = field(default_factory=time.time)
     last: pytest.TestReport | None = None
+    in_teardown: bool = False
+    awaits_retry: bool = False
 
     def is_continued_by(self, report: pytest.TestReport) -> bool:
         """Whether the report may be this test's. Under --dist=each, every worker runs each id."""
@@ -46,11 +53,14 @@ class StopReporter:
         self._open: list[_OpenTest] = []
         self._terminated = False
 
+    @property
+    def _is_controller(self) -> bool:
+        return self._config.pluginmanager.has_plugin("dsession")
+
     @pytest.hookimpl(tryfirst=True)  # By now the workers have been started.
     def pytest_collection(self) -> None:
         """Keep xdist's controller alive through SIGTERM: it alone has the workers' reports."""
-        is_controller = self._config.pluginmanager.has_plugin("dsession")
-        if is_controller and signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
+        if self._is_controller and signal.getsignal(signal.SIGTERM) is not signal.SIG_IGN:
             signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def _on_sigterm(self, number: int, frame: object) -> None:
@@ -59,6 +69,12 @@ class StopReporter:
             raise pytest.Session.Interrupted("SIGTERM")
 
     def pytest_runtest_logstart(self, nodeid: str, location: tuple[str, int | None, str]) -> None:
+        # A test that is run again in a new process starts once more. Only without xdist is that
+        # heard here, where a second start of an id cannot be another worker's: see workers.py.
+        for test in self._open:
+            if test.nodeid == nodeid and (test.awaits_retry or not self._is_controller):
+                test.awaits_retry = False
+                return
         self._open.append(_OpenTest(nodeid, location))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -66,9 +82,14 @@ class StopReporter:
         if candidates and not hasattr(report, "context"):  # Not a subtest's.
             test = next((each for each in candidates if each.last), candidates[0])
             test.last = report
-            # xdist's report of a crash has no phase, and a try that is rerun may have no teardown.
-            if report.when not in ("setup", "call") or str(report.outcome) == "rerun":
+            if report.when not in ("setup", "call", "teardown"):  # xdist's report of a crash.
                 self._open.remove(test)
+            elif test.awaits_retry or str(report.outcome) == "rerun":
+                test.awaits_retry, test.in_teardown = True, False
+            elif report.when == "teardown":
+                self._open.remove(test)
+            else:
+                test.in_teardown = report.when == "call" or not report.passed
 
     def pytest_keyboard_interrupt(self) -> None:
         death: Died | None = self._link.ask(WhyInterrupted())
@@ -82,8 +103,7 @@ class StopReporter:
                 self._fail(test, death)
 
     def _fail(self, test: _OpenTest, death: Died) -> None:
-        last, hook = test.last, self._config.hook
-        in_teardown = last is not None and (last.when == "call" or not last.passed)
+        last, in_teardown, hook = test.last, test.in_teardown, self._config.hook
         phase: Phase = "teardown" if in_teardown else "call"
         message = f"{death.cause} while this test was running\n\n{death.stack}".strip()
         start, stop = last.stop if last else test.start, time.time()

@@ -64,7 +64,7 @@ class Supervisor:
         self._start_seconds = origin.start_seconds
         self._stop_request = StopRequest()
         self._stopped: Died | None = None
-        self._worker = WorkerChannel.of(config, resumed=history.keys is not None)
+        self._worker = WorkerChannel.of(config, history)
         self._deadline, self._untimed = Deadline(), Deadline()
         self._state, self._is_controller = "starting", False
         self._imports: list[Import] = []
@@ -280,7 +280,7 @@ def _describe(status: int) -> str:
 def _failures(history: RunHistory) -> Iterator[str]:
     """Yield a line for each test that has failed, for a run whose summary cannot be printed."""
     for attempt in (*history.finished, *filter(None, [history.current])):
-        reports = [event.data for event in attempt.logged if isinstance(event, Reported)]
+        reports = [event.data for event in attempt.reports()]
         if history.keys and (attempt.death or any(r["outcome"] == "failed" for r in reports)):
             yield f"FAILED {history.keys[attempt.position].nodeid}"
 

@@ -10,6 +10,7 @@ import pytest
 from .. import compat
 from ..state import find_role
 from ..xdist import exit_with_controller
+from .history import RunHistory
 
 # What a worker says up to the end of its collection. The controller must hear it only once.
 _OPENING = {"workerready", "collectionstart", "collectreport", "collectionfinish"}
@@ -22,19 +23,24 @@ class WorkerChannel:
     _child_repeats: it had that before the running child started.
     _taken: the tests that a session has taken from the queue and not finished. None marks its end.
     _given: how many of those the running child has been given.
+    _in_test: the controller has heard that a test has started, and not yet that it has finished.
     """
 
-    def __init__(self, config: pytest.Config, worker: compat.XdistWorker, *, resumed: bool) -> None:
+    def __init__(
+        self, config: pytest.Config, worker: compat.XdistWorker, history: RunHistory
+    ) -> None:
+        resumed = history.keys is not None
         self._config, self._worker = config, worker
         self._has_collected = self._child_repeats = resumed
         self._taken = worker.tests_in_hand() if resumed else []
         self._given = 0
+        self._in_test = bool(history.current and history.current.reruns)
         exit_with_controller(find_role(config))
 
     @classmethod
-    def of(cls, config: pytest.Config, *, resumed: bool) -> "WorkerChannel | None":
+    def of(cls, config: pytest.Config, history: RunHistory) -> "WorkerChannel | None":
         worker = compat.XdistWorker.find(config)
-        return cls(config, worker, resumed=resumed) if worker else None
+        return cls(config, worker, history) if worker else None
 
     def restart(self, path: list[str]) -> tuple[object, ...]:
         """Prepare for a new child, and return the message that xdist starts a worker with."""
@@ -58,7 +64,11 @@ class WorkerChannel:
             name == "workerfinished" and not is_last_session
         ):
             return
-        if name == "collectionfinish":
+        if name == "logstart" and self._in_test:  # A new attempt at the same test.
+            return
+        if name in ("logstart", "logfinish"):
+            self._in_test = name == "logstart"
+        elif name == "collectionfinish":
             self._has_collected = True
             self._worker.listen(len(fields["ids"]))
         elif name == "runtest_protocol_complete":

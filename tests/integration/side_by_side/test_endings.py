@@ -126,6 +126,143 @@ def test_sigterm_names_the_tests_that_hang_in_workers(card, foreground):
     assert (record["complete"], faults) == (False, ["the run was stopped by SIGTERM"] * 2)
 
 
+RERUNS = """
+    from pytest_gpulimits.launch import current
+    pytestmark = pytest.mark.needs_real_gpu
+
+    def rerun_once():
+        if not current.previous_attempt(): current.rerun_in_new_process("again")
+
+    def is_first_try(name):
+        is_first = not Path(name).exists()
+        Path(name).touch()
+        return is_first
+
+    def test_faults(): work(); fault()
+
+    def test_killed():
+        if not current.previous_attempt():
+            current.rerun_if_killed("again")
+            os.kill(os.getpid(), 9)
+
+    @pytest.mark.flaky(reruns=1)
+    def test_flaky(): rerun_once(); assert not is_first_try("flaky")
+
+    def test_asks(): rerun_once()
+
+    @pytest.mark.flaky(reruns=1)
+    def test_stopped():
+        assert not is_first_try("stopped")
+        Path("waiting").touch()
+        time.sleep(60)
+"""
+REPORTS = "--junitxml=junit.xml", "--gpu-report=run.json"
+
+
+def recorded_outcomes(card):
+    record = json.loads((card.path / "run.json").read_text())
+    assert (record["failed_outside"], record["missed"]) == ([], [])
+    return {test["id"].partition("::")[2]: test["outcome"] for test in record["tests"]}
+
+
+@pytest.mark.parametrize(("workers", "kill"), [("-n1", os.killpg), ("-n0", os.kill)])
+def test_sigterm_does_not_fail_tests_that_were_rerun_and_have_ended(card, workers, kill):
+    card.write(RERUNS)
+    conftest = """
+        starts = []
+        def pytest_runtest_logstart(nodeid):
+            starts.append(nodeid)
+            is_worker = "PYTEST_XDIST_WORKER" in os.environ
+            if starts.count("test_it.py::test_stopped") == 2 and not is_worker:
+                Path("heard").touch()
+    """
+    card.write(conftest, "conftest")
+    run = card.start_run(workers, "-p", "rerunfailures", "--gpu-timeout=600", *REPORTS)
+    card.wait_for("waiting")
+    card.wait_for("heard")
+    kill(run.pid, signal.SIGTERM)
+    output = run.communicate(timeout=60)[0]
+
+    assert "= 2 failed, 3 passed, 2 rerun in" in output, output
+    assert recorded_outcomes(card) == {
+        "test_faults": "failed",
+        **dict.fromkeys(["test_killed", "test_flaky", "test_asks"], "passed"),
+        "test_stopped": "failed",
+    }
+
+
+@pytest.mark.parametrize(
+    ("workers", "while_collecting", "number"),
+    [
+        ("-n1", False, signal.SIGTERM),
+        ("-n0", False, signal.SIGTERM),
+        ("-n0", True, signal.SIGTERM),
+        ("-n0", True, signal.SIGINT),
+    ],
+    ids=["in a worker", "in its second attempt", "between its attempts", "Ctrl-C between them"],
+)
+def test_a_test_that_is_stopped_as_it_is_rerun_counts_once(card, workers, while_collecting, number):
+    source = f"""
+        from pytest_gpulimits.launch import current
+        pytestmark = pytest.mark.needs_real_gpu
+        def wait(): Path("waiting").touch(); time.sleep(60)
+        if {while_collecting} and Path("asked").exists(): wait()
+
+        def test_first(): pass
+        def test_stopped():
+            if current.previous_attempt(): wait()
+            Path("asked").touch(); current.rerun_in_new_process("again")
+    """
+    card.write(source)
+    run = card.start_run(workers, "--gpu-timeout=600", *REPORTS)
+    card.wait_for("waiting")
+    (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)
+    output = run.communicate(timeout=60)[0]
+    is_named = number == signal.SIGTERM
+    assert ("= 1 failed, 1 passed in" if is_named else "= 1 passed in") in output, output
+    assert ("stopped by SIGTERM" in (card.path / "junit.xml").read_text()) == is_named
+    last = "failed" if is_named else "not run"
+    assert recorded_outcomes(card) == {"test_first": "passed", "test_stopped": last}
+
+
+def test_only_the_last_attempt_of_a_test_counts_in_a_worker(card):
+    source = """
+        from pytest_gpulimits.launch import current
+        pytestmark = pytest.mark.needs_real_gpu
+
+        @pytest.fixture
+        def reruns_in_teardown():  # As the fence does, for a write that it finds there.
+            yield
+            if not current.previous_attempt(): current.rerun_in_new_process("again")
+
+        def test_fails_at_last(reruns_in_teardown): assert not current.previous_attempt()
+        def test_passes_at_last(reruns_in_teardown): assert current.previous_attempt()
+    """
+    result = card.run(source, "-n1", *REPORTS)
+    result.assert_outcomes(passed=1, failed=1)
+    failures = junit_outcomes(card)
+    assert [name for name in failures if failures[name]] == ["test_fails_at_last"]
+    totals = ET.parse(card.path / "junit.xml").find("testsuite").attrib
+    assert (totals["tests"], totals["failures"]) == ("2", "1")
+    expected = {"test_fails_at_last": "failed", "test_passes_at_last": "passed"}
+    assert recorded_outcomes(card) == expected
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="pytest has subtests from version 9")
+def test_nor_do_the_subtests_of_an_earlier_attempt(card):
+    source = """
+        from pytest_gpulimits.launch import current
+
+        @pytest.mark.needs_real_gpu
+        def test_it(subtests):
+            with subtests.test("first"): assert current.previous_attempt()
+            if not current.previous_attempt(): current.rerun_in_new_process("again")
+    """
+    result = card.run(source, "-n1", "-v", *REPORTS)
+    result.stdout.fnmatch_lines(["*= 1 passed, 1 subtests passed in *"])
+    assert (result.ret, junit_outcomes(card)) == (0, {"test_it": None})
+
+
 def test_a_timeout_that_covers_no_test_says_so(card):
     result = card.run("def test_it(): pass", "--gpu-timeout=60")
     result.assert_outcomes(passed=1, warnings=1)
