@@ -14,7 +14,8 @@ from tomlkit.items import Item
 
 from ..exceptions import InputError
 from .document import MAX_MIB, VERSION, rule_tables
-from .sections import Section, comments_in, joined, newline_of, split
+from .match import read_patterns
+from .sections import Section, comments_in, entry_lines, joined, newline_of, split
 
 Rule = Mapping[str, Any]
 
@@ -40,19 +41,20 @@ def edit(text: str, edits: Edits, name: str) -> str:
         return text
     rules, newline = rule_tables(text, name), newline_of(text)
     head, sections = split(text if text.endswith("\n") else text + newline)
+    sections, entry2comment = _take_moving_comments(sections, rules, edits)
     for position, rule in edits.changed.items():
         section = sections[position]
         if rule is None:
             sections[position] = _without_rule(section)
         else:
             sections[position] = section._replace(
-                rule=_rewrite(section.rule, rules[position], rule)
+                rule=_rewrite(section.rule, rules[position], rule, entry2comment)
             )
     if any(rule and "ids" in rule for rule in (*edits.changed.values(), *edits.added)):
         head = _with_current_version(head)
     edited = head + "".join(section.rule + section.after for section in sections)
     for rule in edits.added:
-        edited = joined(edited, _rewrite(f"[[rule]]{newline}", {}, rule))
+        edited = joined(edited, _rewrite(f"[[rule]]{newline}", {}, rule, entry2comment))
     edited = edited.rstrip("\r\n") + newline
 
     wanted = [edits.changed.get(position, rule) for position, rule in enumerate(rules)]
@@ -78,6 +80,61 @@ def _lost_comments(old: str, new: str) -> list[str]:
     return list((Counter(comments_in(old)) - Counter(comments_in(new))).elements())
 
 
+def _entries(rule: Rule | None) -> set[str]:
+    """Return the texts of a rule's `tests` and `ids`."""
+    return {pattern.text for pattern in read_patterns(rule)} if rule else set()
+
+
+def _staying(old: Rule, new: Rule | None) -> set[str]:
+    """Return the entries that keep their place in the text, when a rule changes to `new`."""
+    staying = set()
+    for key in ("tests", "ids"):
+        # A lone string is written afresh if it changes, as it becomes a list.
+        if (
+            new
+            and key in old
+            and key in new
+            and (isinstance(old[key], list) or old[key] == new[key])
+        ):
+            staying |= _entries({key: old[key]}) & _entries({key: new[key]})
+    return staying
+
+
+def _take_moving_comments(
+    sections: Sequence[Section], rules: Sequence[Rule], edits: Edits
+) -> tuple[list[Section], dict[str, str]]:
+    """Return the sections without the comments beside entries that move, and those comments."""
+    joining = {entry for rule in edits.added for entry in _entries(rule)}
+    for position, rule in edits.changed.items():
+        joining |= _entries(rule) - _staying(rules[position], rule)
+    remaining = list(sections)
+    entry2comment: dict[str, str] = {}
+    for position, rule in edits.changed.items():
+        moving = joining - _staying(rules[position], rule) - entry2comment.keys()
+        text, taken = _take_comments(sections[position].rule, moving)
+        remaining[position] = sections[position]._replace(rule=text)
+        entry2comment |= taken
+    return remaining, entry2comment
+
+
+def _take_comments(text: str, entries: set[str]) -> tuple[str, dict[str, str]]:
+    """Return a rule's text without the comments beside these entries, and those comments."""
+    entry2comment: dict[str, str] = {}
+    for entry, tail in reversed(list(entry_lines(text))):
+        if entry in entries and entry not in entry2comment and text[tail].strip():
+            entry2comment[entry] = text[tail]
+            text = text[: tail.start] + text[tail.stop :]
+    return text, entry2comment
+
+
+def _put_comments(text: str, entry2comment: Mapping[str, str]) -> str:
+    """Return a rule's text with these comments beside their entries."""
+    for entry, tail in reversed(list(entry_lines(text))):
+        if entry in entry2comment:
+            text = text[: tail.stop] + entry2comment[entry] + text[tail.stop :]
+    return text
+
+
 def _without_rule(section: Section) -> Section:
     """Return the section with only its comments left."""
     if comments := comments_in(section.rule):
@@ -94,11 +151,14 @@ def _with_current_version(head: str) -> str:
     return tomlkit.dumps(document)
 
 
-def _rewrite(text: str, old: Rule, new: Rule) -> str:
+def _rewrite(text: str, old: Rule, new: Rule, entry2comment: dict[str, str]) -> str:
     """Return the text of one rule that says `old`, changed to say `new`.
 
-    The comments of values that are removed go to the rule's end.
+    The entries that join it take their comments out of `entry2comment`. The comments of values that
+    are removed go to the rule's end.
     """
+    joining = (_entries(new) - _staying(old, new)) & entry2comment.keys()
+    comments = {entry: entry2comment.pop(entry) for entry in joining}
     document: Any = tomlkit.parse(text.replace("\r\n", "\n"))
     table = document["rule"][0]
     for key, value in new.items():
@@ -108,11 +168,13 @@ def _rewrite(text: str, old: Rule, new: Rule) -> str:
             if not isinstance(old.get(key), list):
                 table[key] = tomlkit.array().multiline(True)
             _update_list(table[key], value)
+            if joining.intersection(value):  # Each comment needs a line of its own.
+                table[key].multiline(True)
         else:
             table[key] = _item(value)
     for key in old.keys() - new.keys():
         del table[key]
-    rewritten = tomlkit.dumps(document).rstrip("\n") + "\n"
+    rewritten = _put_comments(tomlkit.dumps(document).rstrip("\n") + "\n", comments)
     rewritten += "".join(f"{comment}\n" for comment in _lost_comments(text, rewritten))
     return rewritten.replace("\n", newline_of(text))
 

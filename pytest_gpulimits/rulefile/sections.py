@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import tomlkit
+
 # Strings are tokens so that a "#" or a bracket in one is not taken for syntax.
 _TOKEN = re.compile(
     r"""
@@ -21,6 +23,14 @@ _TOKEN2STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 # `rule` is the only array of tables at the top level. A dotted name is one within a rule.
 _HEADER = re.compile(r"\s*\[\[[^.\]]*\]\]")
 _RULE_KEY = re.compile(r"""\s*["']?rule\b""")
+_ENTRIES_KEY = re.compile(r"""\s*["']?(tests|ids)["']?\s*=""")
+
+
+class EntryLine(NamedTuple):
+    """A line with one entry. `tail` is what follows its values: any spaces, and any comment."""
+
+    entry: str
+    tail: slice
 
 
 class Section(NamedTuple):
@@ -50,6 +60,28 @@ def split(text: str) -> tuple[str, list[Section]]:
 
 def comments_in(text: str) -> list[str]:
     return [token for token in _TOKEN.findall(text) if token.startswith("#")]
+
+
+def entry_lines(rule: str) -> Iterator[EntryLine]:
+    """Yield each line of a rule's text that has just one entry of its `tests` or `ids`."""
+    offset = 0
+    for statement in _statements(rule):
+        if key := _ENTRIES_KEY.match(statement):
+            strings: list[str] = []
+            comment = ""
+            for token in _TOKEN.finditer(statement, key.end()):
+                if token[0].startswith(("'", '"')):
+                    strings.append(token[0])
+                elif token[0].startswith("#"):
+                    comment = token[0]
+                elif token[0] == "\n":
+                    if len(strings) == 1:
+                        line = statement[: token.start()].removesuffix("\r")
+                        start = len(line.removesuffix(comment).rstrip(" \t"))
+                        entry = tomlkit.value(strings[0]).unwrap()
+                        yield EntryLine(entry, slice(offset + start, offset + len(line)))
+                    strings, comment = [], ""
+        offset += len(statement)
 
 
 def newline_of(text: str) -> str:

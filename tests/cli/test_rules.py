@@ -166,6 +166,31 @@ def test_comments_in_measured_rules_outlive_the_rules(later):
         assert gib * GIB <= (claim(f"t.py::f{n}") or 0) <= 2 * gib * GIB
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "entries",
+    [
+        'ids = [\n    "t.py::a",  # a: stays\n    "t.py::b",  # b: see ticket 12\n]',
+        "ids = [\n    't.py::b'  # b: see ticket 12\n]",
+        'tests = "t.py::b"  # b: see ticket 12',
+        'ids = ["t.py::b"]  # b: see ticket 12',
+    ],
+)
+@pytest.mark.parametrize("gib", [5, 17], ids=["to a rule that is there", "to a rule of its own"])
+def test_a_comment_moves_with_its_id(entries, gib, newline):
+    rule = '[[rule]]\nvram = "{}"\nreason = "measured peak"\n{}\n'
+    other = rule.format("6 GiB", 'tests = ["t.py::c"]  # c: stays')
+    first = "version = 2\n" + rule.format("1.5 GiB", entries) + other
+    FILE.write_bytes(first.replace("\n", newline).encode())
+    text = update(result("t.py::b", peak=gib * GIB))
+    assert claim("t.py::b") == {5: 6, 17: 20}[gib] * GIB
+    (line,) = [line for line in text.splitlines() if "t.py::b" in line or "ticket" in line]
+    assert line.endswith("  # b: see ticket 12")
+    assert "t.py::b" in line
+    assert ('"t.py::a",  # a: stays' in text) == ("t.py::a" in entries)
+    assert "# c: stays" in text
+
+
 def test_a_partial_record_keeps_the_sizes_that_it_did_not_measure():
     update(
         *(
@@ -343,6 +368,18 @@ def test_bad_input_is_named_and_changes_no_file(tmp_path, capsys, text, argument
     assert main(["rules", *arguments.split()]) == 2
     assert cause in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_raised_rule_keeps_its_oom(pytester):
+    rule = '[[rule]]\ntests = "*::test_{}"\nvram = "1 MiB"\n'
+    FILE.write_text(f'version = 2\n{rule.format("skips")}oom = "skip"\n{rule.format("fails")}')
+    source = 'def test_{}(): raise MemoryError("Out of memory allocating 1,024 bytes")\n'
+    pytester.makepyfile(test_it=source.format("skips") + source.format("fails"))
+    update(*(result(f"test_it.py::test_{name}", peak=100 * MIB) for name in ("skips", "fails")))
+    assert claim("test_it.py::test_skips") == 128 * MIB
+    outcome = pytester.runpytest_subprocess("--gpu-emulate=sm_90", "-rf")
+    outcome.assert_outcomes(skipped=1, failed=1)
+    outcome.stdout.fnmatch_lines(["FAILED*test_fails*"])
 
 
 @pytest.mark.slow

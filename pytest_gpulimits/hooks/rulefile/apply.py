@@ -1,6 +1,7 @@
 """Apply a rule file's markers to the tests as they are collected."""
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,9 @@ import pytest
 from ...exceptions import InputError, advise
 from ...rulefile.match import Matcher
 from ..markers import GPU_MARKERS
-from ..skipping.marks import rule_markers_key
+from ..skipping.marks import Marker, rule_markers_key
 from ..state import RunState
-from .parse import read_rules
+from .parse import FileRule, read_rules
 
 
 class Rules:
@@ -34,8 +35,7 @@ class Rules:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if matched := [self._patterns[position] for position in self._matcher.find(item.nodeid)]:
             self._unmatched.difference_update(pattern for pattern, _ in matched)
-            rules = {rule.origin: rule for _, rule in matched}.values()
-            markers = [marker for rule in rules for marker in rule.markers]
+            markers = list(_markers_of(list({rule.origin: rule for _, rule in matched}.values())))
             item.stash[rule_markers_key] = [each for each in markers if each.name in GPU_MARKERS]
             for tier in (each.name for each in markers if each.name not in GPU_MARKERS):
                 item.add_marker(tier)
@@ -55,6 +55,18 @@ class Rules:
                         str(self._path),
                         1,
                     )
+
+
+def _markers_of(rules: Sequence[FileRule]) -> Iterator[Marker]:
+    """Yield the markers of one test's rules, which are given last first.
+
+    A measured rule sets only a size, so it keeps the `oom` of the user's rule that it overrides.
+    """
+    own = (marker for rule in rules if not rule.measured for marker in rule.markers)
+    oom = next((marker.kwargs.get("oom") for marker in own if marker.name == "vram"), None)
+    for rule in rules:
+        for marker in rule.markers:
+            yield marker._replace(kwargs={"oom": oom}) if rule.measured and oom else marker
 
 
 def _collects_whole_suite(config: pytest.Config) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from ...exceptions import InputError, did_you_mean
 from ...rulefile.document import read_file, rule_tables
 from ...rulefile.match import Pattern, read_patterns
+from ...rulefile.vram.claims import is_measured
 from ..markers import GPU_MARKERS, TIERS
 from ..skipping.hardware_rules import KEYWORDS
 from ..skipping.marks import Marker
@@ -26,11 +27,15 @@ _ARGUMENTS = sorted({name for names in _MARKER2ARGUMENTS.values() for name in na
 
 @dataclass(frozen=True)
 class FileRule:
-    """One [[rule]] table. `origin` is how messages name it."""
+    """One [[rule]] table. `origin` is how messages name it.
+
+    `measured` is whether `gpulimits rules` wrote it.
+    """
 
     origin: str
     patterns: tuple[Pattern, ...]
     markers: tuple[Marker, ...]
+    measured: bool
 
 
 def read_rules(path: Path, name: str) -> list[FileRule]:
@@ -75,4 +80,4 @@ def _rule(table: dict[str, Any], origin: str) -> FileRule:
         source = f"{origin}: {' '.join(str(reason).split())}" if reason else origin
         marks.append(Marker(marker, args, kwargs, source))
     read_requirements([mark for mark in marks if mark.name in GPU_MARKERS], {})
-    return FileRule(origin, patterns, tuple(marks))
+    return FileRule(origin, patterns, tuple(marks), is_measured(table))

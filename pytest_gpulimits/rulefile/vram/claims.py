@@ -85,14 +85,14 @@ def _read_claims(tables: Sequence[Mapping[str, Any]]) -> list[Claim]:
         try:
             if table.get("vram", False) is not False:
                 nbytes = _size(table)
-                measured = nbytes is not None and _is_measured(table)
+                measured = nbytes is not None and is_measured(table)
                 claims += [Claim(position, p, nbytes, measured) for p in read_patterns(table)]
         except InputError as error:
             raise InputError(f"rule {position + 1}: {error}") from None
     return claims
 
 
-def _is_measured(table: Mapping[str, Any]) -> bool:
+def is_measured(table: Mapping[str, Any]) -> bool:
     """Return whether `gpulimits rules` wrote this rule. One with any other key is the user's."""
     return set(table) - {"tests", "ids"} == {"vram", "reason"} and table["reason"] == MEASURED
 
