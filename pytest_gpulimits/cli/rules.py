@@ -15,7 +15,7 @@ from ..rulefile.editing import edit
 from ..rulefile.vram.claims import MEASURED, Claims
 from ..rulefile.vram.peaks import gather_peaks
 from ..rulefile.vram.placing import place
-from ..rulefile.vram.sizing import plan
+from ..rulefile.vram.sizing import DEFAULT_SMALLEST, plan
 
 _NEW_FILE = f"""\
 # `gpulimits rules RECORD... --update FILE` keeps the rules whose reason is "{MEASURED}"
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--min",
-        default="64 MiB",
+        default=DEFAULT_SMALLEST,
         metavar="SIZE",
         help="a test with a lower peak gets no rule (default: %(default)s)",
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from ..hardware.specs.sizes import GIB, format_size
@@ -19,13 +19,13 @@ class Context(NamedTuple):
     - `computed`: the ids of tests whose claim is computed, so that no fixed size could replace it.
     - `short_of_host`: those skipped for lack of host memory, which a larger GPU would not help.
     - `out_of_memory`: those skipped after they ran out of memory, whose need is unknown.
-    - `rules_advice`: the line that names `gpulimits rules`.
+    - `rules_advice`: gives the line that names `gpulimits rules`, if that would help these ids.
     """
 
     computed: Collection[str]
     short_of_host: Collection[str]
     out_of_memory: Collection[str]
-    rules_advice: str
+    rules_advice: Callable[[Collection[str]], str | None]
 
 
 def digest(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
@@ -46,8 +46,9 @@ def digest(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
             leaks.append(f"{test.id}: {format_size(test.left)}")
     yield from _section("went over the claim:", list(map(_claim_advice, over)))
     yield from _section("claimed more than twice what was used:", list(map(_claim_advice, under)))
-    if any(test.need_from != "marker" for test in over + under):
-        yield context.rules_advice
+    unmarked = {test.id for test in over + under if test.need_from != "marker"}
+    if unmarked and (advice := context.rules_advice(unmarked)):
+        yield advice
     yield from _section("left memory allocated:", leaks)
 
 

@@ -1,5 +1,9 @@
 """The header and the terminal summary."""
 
+import pytest
+
+from pytest_gpulimits.cli import main
+
 SOURCE = """
     @mark.vram("1 MiB")
     @mark.parametrize("n", range(4))
@@ -66,3 +70,31 @@ def test_a_larger_card_is_advised_by_the_guard_and_not_by_the_wording(run, pytes
     """
     said = "  2 skipped as too large; 200 GiB of usable VRAM would run the largest"
     run(source).stdout.fnmatch_lines([said])
+
+
+@pytest.mark.parametrize(
+    ("emulated", "vram", "reason", "is_advised"),
+    [
+        (False, "1 GiB", "measured peak", True),
+        (False, "1 GiB", "a server starts too", False),
+        (True, "1 GiB", "measured peak", False),
+        (True, "1 MiB", "a server starts too", True),
+    ],
+)
+def test_an_update_of_the_rules_is_advised_only_where_it_changes_the_claim(
+    run, pytester, install, monkeypatch, emulated, vram, reason, is_advised
+):
+    def measure(test, report):
+        test.peak = 100 * 2**20
+
+    install("H100")
+    monkeypatch.setattr("pytest_gpulimits.hooks.runtest.measure_memory.after_phase", measure)
+    path = pytester.path / "gpulimits.toml"
+    rules = f'version = 2\n[[rule]]\ntests = "*::test_it"\nvram = "{vram}"\nreason = "{reason}"\n'
+    path.write_text(rules)
+    options = ["--gpu-emulate=sm_90"] if emulated else []
+    output = run("def test_it(): pass", "--gpu-report=run.json", *options).stdout.str()
+    assert f"test_it claims {vram} and used 100 MiB" in output
+    assert ("gpulimits rules run.json --update gpulimits.toml" in output) == is_advised
+    assert main(["rules", "run.json", "--update", "gpulimits.toml"]) == 0
+    assert (path.read_text() != rules) == is_advised

@@ -75,7 +75,7 @@ class Collector:
 
     def _save_progress(self) -> None:
         if self._progress:
-            self._progress.save_if_due(self._record_so_far)
+            self._progress.save_if_due(self.record_so_far)
 
     def _add_crash(self, report: pytest.TestReport) -> None:
         """Record a failure that has no facts, if it is that of a GPU test whose process died."""
@@ -116,7 +116,7 @@ class Collector:
     def tests(self) -> "list[TestRecord]":
         return _records(self.facts())[1]
 
-    def _record_so_far(self) -> "RunRecord":
+    def record_so_far(self) -> "RunRecord":
         """Return the record to leave if the run is killed. It has only tests that have ended."""
         ended = [each for each in self.facts() if each["outcome"] != "not run"]
         return self._record(ended, "no result", complete=False)

@@ -1,7 +1,6 @@
 """Print the device in pytest's header, and the devices and GPU tests in its terminal summary."""
 
-import shlex
-from pathlib import Path
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import pytest
@@ -46,25 +45,14 @@ class Summary:
                 computed={each["id"] for each in facts if not each["need_is_fixed"]},
                 short_of_host={each["id"] for each in facts if each["marker"] == "host_memory"},
                 out_of_memory={each["id"] for each in facts if each["out_of_memory"]},
-                rules_advice=self._rules_advice(),
+                rules_advice=self._rules_advice,
             )
             for line in (*fence_lines(facts), *digest(self._collector.tests(), context)):
                 terminalreporter.write_line(f"  {line}")
         if self._collector.written:
             terminalreporter.write_line(f"gpulimits: {self._collector.written}")
 
-    def _rules_advice(self) -> str:
-        """Return a line with the command that turns this run's peaks into rules."""
-        settings, config = self._run.settings, self._run.config
-        here = config.invocation_params.dir
-        record, rules = (
-            shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
-            for path in (
-                settings.report or Path("run.json"),
-                settings.rules or config.rootpath / "gpulimits.toml",
-            )
-        )
-        first = "" if settings.report else "run with --gpu-report=run.json, and then "
-        return (
-            f"to write these sizes as rules, {first}run: gpulimits rules {record} --update {rules}"
-        )
+    def _rules_advice(self, test_ids: Collection[str]) -> str | None:
+        from .rules_advice import rules_advice
+
+        return rules_advice(self._run, self._collector.record_so_far(), test_ids)

@@ -15,6 +15,9 @@ from .claims import Claim, Claims
 from .grouping import Entry, group
 from .peaks import Peak
 
+# A test with a lower peak gets no new claim, unless `gpulimits rules --min` says otherwise.
+DEFAULT_SMALLEST = "64 MiB"
+
 
 @dataclass
 class Plan:
