@@ -189,7 +189,8 @@ def withdraw_attempt(session: pytest.Session, reports: Sequence[pytest.TestRepor
     distributor.countfailures -= sum(report.failed for report in reports)
     if key := getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None):
         # pytest would fail the next attempt for these. Newer releases count them by `id`.
-        config.stash.get(key, {}).pop(getattr(reports[0], "id", reports[0].nodeid), None)
+        id2failures: dict[object, int] = config.stash.get(key, {})
+        id2failures.pop(getattr(reports[0], "id", reports[0].nodeid), None)
     if junit := _carriers(config)["junit"]:
         elements = junit.node_reporter(reports[0]).nodes
         for kind in ("failure", "error", "skipped"):
