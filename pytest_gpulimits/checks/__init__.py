@@ -18,7 +18,7 @@ from .call.example import Call, Example
 from .call.samples import Values
 from .engine import Engine
 from .findings import message
-from .learning.subject import Settings
+from .learning.subject import CheckSettings
 from .presets import limits, overwrites, rows
 from .presets.limits import ProbeChoice, Probes
 from .run.journal import Journal
@@ -94,7 +94,7 @@ class Checks:
     def _check(
         self,
         call: Call,
-        preset: Callable[[Engine, Settings], None],
+        preset: Callable[[Engine, CheckSettings], None],
         error_of: Callable[..., Exception | None],
         rtol: float | None = None,
         atol: float | None = None,
@@ -119,7 +119,8 @@ class Checks:
             engine = Engine(runner := Runner(self._device, example, journal))
             time_limit = current.timeout() or TIME_LIMIT
             preset(
-                engine, Settings(rtol, atol, exact, named, on_host, is_dry, runner.room, time_limit)
+                engine,
+                CheckSettings(rtol, atol, exact, named, on_host, is_dry, runner.room, time_limit),
             )
             trials = engine.trials
             log.trials.extend(trials)

@@ -24,7 +24,7 @@ def variable(name: str) -> str:
     return f"{word}_" if word in _RESERVED else word
 
 
-class _Source(str):
+class _Code(str):
     """Text that `repr` shows as it is."""
 
     __slots__ = ()
@@ -50,13 +50,13 @@ class _CallWriter:
 
     def _leaf(self, leaf: object) -> object:
         if (number := self._example.number_of(leaf)) is not None:
-            return _Source(self._variables[number])
+            return _Code(self._variables[number])
         if isinstance(leaf, np.number | np.bool_):
             return leaf.item()
         is_constant = not framework_of(leaf) and repr(leaf).startswith("torch.")  # As a dtype is.
-        return leaf if isinstance(leaf, _LITERALS) or is_constant else _Source(self.name_of(leaf))
+        return leaf if isinstance(leaf, _LITERALS) or is_constant else _Code(self.name_of(leaf))
 
-    def _object(self, value: object, fields: Mapping[str, Any]) -> _Source:
+    def _object(self, value: object, fields: Mapping[str, Any]) -> _Code:
         kind = type(value).__name__
         if kind not in self.supplied:
             self.supplied.append(kind)
@@ -64,7 +64,7 @@ class _CallWriter:
             fields = {
                 each.name: fields[each.name] for each in dataclasses.fields(value) if each.init
             }
-        return _Source(f"{kind}({', '.join(f'{key}={item!r}' for key, item in fields.items())})")
+        return _Code(f"{kind}({', '.join(f'{key}={item!r}' for key, item in fields.items())})")
 
     def lines(self) -> list[str]:
         example, lines = self._example, []

@@ -10,7 +10,7 @@ from ..call.argument import Argument
 from ..call.example import Example
 from ..oracles.difference import Difference, Wrong
 from ..run.layouts import Dense, Filled, Surrounded
-from ..run.memory import Fenced, Guarded, Poisoned
+from ..run.memory import FencedMemory, GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
 from ..run.runner import Runner
 from ..run.upstream import SteppedUpstream
@@ -61,7 +61,7 @@ def script(
     lines += _poisoning(example, variation, outcome, differences)
     if mode.stream:
         lines += _arriving_late(example, layouts, failing)
-    if is_stray and (isinstance(variation.memory, Fenced) or _has_poison_around(variation)):
+    if is_stray and (isinstance(variation.memory, FencedMemory) or _has_poison_around(variation)):
         lines.append(f"# {_SANITIZE}")
     if isinstance(mode.upstream, SteppedUpstream):
         failing.append("step=2")
@@ -75,7 +75,7 @@ def script(
 def _has_poison_around(variation: Variation) -> bool:
     memory, mode = variation.memory, variation.mode
     is_plain_call = not isinstance(mode.upstream, SteppedUpstream)
-    return isinstance(memory, Guarded) and memory.poisons and is_plain_call
+    return isinstance(memory, GuardedMemory) and memory.poisons and is_plain_call
 
 
 def _as_in_example(example: Example, layout: Dense) -> Dense:
@@ -111,7 +111,7 @@ def _poisoning(
     example: Example, variation: Variation, outcome: Outcome, differences: Sequence[Difference]
 ) -> list[str]:
     """Return a line that leaves NaN in the pool, if the run may have left a result unwritten."""
-    is_poisoned = isinstance(variation.memory, Poisoned)
+    is_poisoned = isinstance(variation.memory, PoisonedMemory)
     names = [each.name for each in differences if is_poisoned or each.kind is Wrong.POISON]
     unwritten = next(filter(None, map(outcome.results.get, names)), None)
     floats = [e for e in example.arguments if e.kind in "fc" and e.framework.is_mutable]

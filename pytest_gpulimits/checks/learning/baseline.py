@@ -10,12 +10,12 @@ from ..oracles.closeness import is_telling
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
 from ..run.layouts import AsGiven, Dense
-from ..run.memory import Guarded, Poisoned
+from ..run.memory import GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
 from ..run.variation import Mode, Variation
 from ..steps import Observation, Steps
 from .rounding import ExpectedValues, expected_values
-from .subject import Settings, Subject
+from .subject import CheckSettings, Subject
 
 __tracebackhide__ = is_explained
 
@@ -27,7 +27,7 @@ _RANDOM = "the op is random, and may draw otherwise for another layout"
 _STRAYS = "even the example's values are unreliable: see what the probe bounds finds"
 
 
-def study(example: Example, settings: Settings) -> Steps[Subject | None]:
+def study(example: Example, settings: CheckSettings) -> Steps[Subject | None]:
     """Return the op as a subject for the probes. None if even the example cannot be run."""
     first = yield from _first_call(example, settings)
     if not first.is_clean:
@@ -70,7 +70,7 @@ def _as_given(example: Example) -> dict[int, Dense]:
     return {n: AsGiven(each) for n, each in enumerate(example.arguments) if each.is_view}
 
 
-def _ways_to_call(example: Example, settings: Settings) -> Iterator[Variation]:
+def _ways_to_call(example: Example, settings: CheckSettings) -> Iterator[Variation]:
     """Yield the example's call, ever nearer to how the user gave it.
 
     Zeros around and in its arrays make even an op that strays give the same result each time.
@@ -83,7 +83,7 @@ def _ways_to_call(example: Example, settings: Settings) -> Iterator[Variation]:
             call = Variation(
                 "the call as given",
                 layouts,
-                Guarded(poisons=False, allocations=allocations),
+                GuardedMemory(poisons=False, allocations=allocations),
                 mode,
                 time_limit=settings.time_limit,
                 valid_because=_SAME_VALUES,
@@ -93,7 +93,7 @@ def _ways_to_call(example: Example, settings: Settings) -> Iterator[Variation]:
     yield call.in_mode(raises=True)
 
 
-def _first_call(example: Example, settings: Settings) -> Steps[Observation]:
+def _first_call(example: Example, settings: CheckSettings) -> Steps[Observation]:
     """Find a way to call the op that it takes. If there is none, its own error is raised."""
     for call in _ways_to_call(example, settings):
         seen = yield call
@@ -120,7 +120,11 @@ def _without(name2expected: Mapping[str, Same], names: Collection[str]) -> dict[
 
 
 def _learn(
-    example: Example, settings: Settings, plain: Variation, outcome: Outcome, may_change: set[str]
+    example: Example,
+    settings: CheckSettings,
+    plain: Variation,
+    outcome: Outcome,
+    may_change: set[str],
 ) -> Steps[Subject]:
     """Find which results can be relied on. `plain` is the call that gave `outcome`."""
     results = {} if settings.is_dry else outcome.results
@@ -151,12 +155,12 @@ def _learn(
         if seen.evidence.symptom is not None:
             names = {found.name for found in seen.evidence.comparison.differences}
             unreliable |= names or results.keys()
-            strays |= isinstance(each.memory, Guarded)
+            strays |= isinstance(each.memory, GuardedMemory)
 
     # An op that seeds itself is random too, though no result changes with our seed.
     drawn = results.keys() if measured.measurement.drew and not random else random
     name2doubt = dict.fromkeys(drawn, _RANDOM) | dict.fromkeys(unreliable, _STRAYS)
-    assert isinstance(call.memory, Guarded)
+    assert isinstance(call.memory, GuardedMemory)
     base = replace(
         call.in_mode(near_misses=not strays),
         memory=replace(call.memory, poisons=not strays),
@@ -180,17 +184,19 @@ def _learn(
     )
 
 
-def _with_poison(example: Example, settings: Settings, call: Variation) -> tuple[Variation, ...]:
+def _with_poison(
+    example: Example, settings: CheckSettings, call: Variation
+) -> tuple[Variation, ...]:
     if settings.is_dry:  # Each access is held to its tensor's storage, so this needs no poison.
         strict = call.in_mode(near_misses=True, every_access=True)
         return (replace(strict, what="every access of the example"),)
     if not example.is_mutable:
         return ()
-    assert isinstance(call.memory, Guarded)
+    assert isinstance(call.memory, GuardedMemory)
     zones = replace(call.memory, poisons=True)
     return (
         replace(call, what="every array between guard zones", memory=zones),
-        replace(call, what="poison in all that the op allocates", memory=Poisoned()),
+        replace(call, what="poison in all that the op allocates", memory=PoisonedMemory()),
     )
 
 

@@ -17,7 +17,7 @@ from ..oracles.oracle import Oracle
 from ..oracles.results import Result
 from ..oracles.same import Same
 from ..run.layouts import Dense
-from ..run.memory import Guarded
+from ..run.memory import GuardedMemory
 from ..run.outcome import Status
 from ..run.reading import Reading, Rows
 from ..run.variation import Variation
@@ -152,7 +152,7 @@ def _scaled(argument: Argument, axis: int, factors: NDArray[Any]) -> Argument:
 def _small_run(subject: Subject, growth: Growth, length: int, reading: Reading) -> Variation:
     """Return a run of a few repeats, between wide guard zones: a guess may be an invalid call."""
     base = subject.base
-    assert isinstance(base.memory, Guarded)
+    assert isinstance(base.memory, GuardedMemory)
     return replace(
         base.in_mode(upstream=base.mode.upstream and growth.upstream(length)),
         what=f"{growth.what} at length {length:,}",

@@ -18,7 +18,7 @@ from ..oracles.same import Same
 from ..run.layouts import Dense
 from ..run.variation import Variation
 from ..steps import Steps
-from .subject import Settings
+from .subject import CheckSettings
 
 _DRAWS = 8  # How many times the example is run with inputs that are rounded otherwise.
 _NOISE_FACTOR = 16  # The default atol allows this many times what a result moves by in one.
@@ -41,7 +41,7 @@ class ExpectedValues(NamedTuple):
 
 
 def expected_values(
-    example: Example, settings: Settings, plain: Variation, results: Mapping[str, Result]
+    example: Example, settings: CheckSettings, plain: Variation, results: Mapping[str, Result]
 ) -> Steps[ExpectedValues]:
     """`plain` is the example's call, and `results` are its results."""
     name2moves: dict[str, list[NDArray[Any]]] = {}
@@ -95,7 +95,7 @@ def _nudged(layout: Dense, seed: int) -> Dense:
 
 
 def _same(
-    settings: Settings,
+    settings: CheckSettings,
     result: Result,
     usual: float,
     moves: list[NDArray[Any]],

@@ -16,7 +16,7 @@ from ..run.variation import Variation
 
 
 @dataclass(frozen=True)
-class Settings:
+class CheckSettings:
     """What the user has asked for, and what the machine allows.
 
     Attributes:
@@ -71,7 +71,7 @@ class Subject:
     """
 
     example: Example
-    settings: Settings
+    settings: CheckSettings
     base: Variation
     outcome: Outcome
     tolerances: Mapping[str, Tolerance]

@@ -18,7 +18,7 @@ _CHUNK = 2**22
 
 
 @dataclass
-class _Tally:
+class _WrongValues:
     """The output values that show one kind of bug."""
 
     count: int = 0
@@ -63,11 +63,16 @@ class Overwritten:
             found.append(Difference(result.name, Wrong.POISON, text))
         return Match(math.inf if found else 0, True, tuple(found))
 
-    def _tally(self, repeated: Array) -> tuple[_Tally, _Tally]:
+    def _tally(self, repeated: Array) -> tuple[_WrongValues, _WrongValues]:
         """Return the values that were left unwritten, and those that depend on the fill."""
         flats = [each.reshape(-1) for each in (repeated, *self.outputs)]
-        unwritten, spoilt, carried, is_random = _Tally(), _Tally(), _Tally(), False
-        varied = [_Tally() for _ in self.fills[1:]]
+        unwritten, spoilt, carried, is_random = (
+            _WrongValues(),
+            _WrongValues(),
+            _WrongValues(),
+            False,
+        )
+        varied = [_WrongValues() for _ in self.fills[1:]]
         for start in range(0, len(flats[0]), _CHUNK):
             again, *results = (to_host(each[start : start + _CHUNK]) for each in flats)
             first, pairs = results[0], list(zip(results, self.fills, strict=False))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...exceptions import ArgumentTypeError, InputError, did_you_mean, is_explained
 from ..engine import Engine
 from ..learning.baseline import study
-from ..learning.subject import Settings
+from ..learning.subject import CheckSettings
 from ..probes import IN_A_DRY_RUN, NAME2PROBE
 from ..run.variation import Variation
 from ..steps import Steps
@@ -51,7 +51,7 @@ def _names(what: str, given: Probes) -> list[str]:
     return list(names)
 
 
-def run(engine: Engine, settings: Settings, choice: ProbeChoice) -> None:
+def run(engine: Engine, settings: CheckSettings, choice: ProbeChoice) -> None:
     subject = engine.drive("example", study(engine.runner.example, settings))
     if subject is None:
         return

@@ -14,12 +14,12 @@ from ...launch.device import Device
 from ..call.argument import Argument
 from ..call.example import Call
 from ..engine import Engine
-from ..learning.subject import Settings
+from ..learning.subject import CheckSettings
 from ..oracles.closeness import Tolerance, default_rtol
 from ..oracles.oracle import Oracle
 from ..oracles.overwritten import Overwritten
 from ..run.layouts import Filled
-from ..run.memory import Guarded
+from ..run.memory import GuardedMemory
 from ..run.reading import OnDevice
 from ..run.variation import Mode, Variation
 from ..steps import Steps
@@ -42,7 +42,7 @@ def call_of(device: Device, op: Callable[[Any], object], shape: Shape, dtype: An
     return Call(writing, [out], {})
 
 
-def run(engine: Engine, settings: Settings) -> None:
+def run(engine: Engine, settings: CheckSettings) -> None:
     engine.drive("overwrites", _probe(engine.runner.example.arguments[0]))
 
 
@@ -50,7 +50,7 @@ def _probe(out: Argument) -> Steps[None]:
     fills = _fills(out.kind, out.itemsize)
     call = Variation(
         "the output",
-        memory=Guarded(allocations=False),
+        memory=GuardedMemory(allocations=False),
         mode=Mode(in_place=(out.name,), is_first=True, raises=True, forks=False),
         reading=OnDevice(),
         valid_because="the op must take an output that holds anything",

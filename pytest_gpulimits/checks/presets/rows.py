@@ -10,7 +10,7 @@ from ..call.axis_sets import AxisSet
 from ..engine import Engine
 from ..learning.baseline import study
 from ..learning.growth import Growth
-from ..learning.subject import Settings, Subject
+from ..learning.subject import CheckSettings, Subject
 from ..oracles.closeness import differs
 from ..oracles.oracle import Oracle
 from ..oracles.repeat import Relation
@@ -31,7 +31,7 @@ _SAME_RESULT = (
 )
 
 
-def run(engine: Engine, settings: Settings) -> None:
+def run(engine: Engine, settings: CheckSettings) -> None:
     subject = engine.drive("example", study(engine.runner.example, settings))
     if subject is None:
         return

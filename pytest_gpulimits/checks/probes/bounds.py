@@ -11,7 +11,7 @@ from ..call.axis_sets import listed
 from ..learning.subject import Subject
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
-from ..run.memory import Fenced, Guarded
+from ..run.memory import FencedMemory, GuardedMemory
 from ..run.variation import Variation
 from ..steps import Steps
 
@@ -24,7 +24,7 @@ def probe(subject: Subject) -> Steps[None]:
         return
     for name in (*_names(subject), None):
         what = f"{name or 'each array that the op allocates'} before an unmapped page"
-        seen = yield subject.vary(what, memory=Fenced(name))
+        seen = yield subject.vary(what, memory=FencedMemory(name))
         if seen.outcome.fatal:
             return
 
@@ -52,7 +52,7 @@ def _names(subject: Subject) -> list[str]:
 def _read_outside(subject: Subject, call: Variation) -> Steps[list[str]]:
     """Return the arguments whose guard zones reach the results: NaN there differs from zeros."""
     zones, names = call.memory, _names(subject)
-    if not isinstance(zones, Guarded):
+    if not isinstance(zones, GuardedMemory):
         return []
     zeroed = replace(zones, zeroed=tuple(names))
     quiet = replace(call, what="zeros around some arguments", memory=zeroed, oracle=Oracle())

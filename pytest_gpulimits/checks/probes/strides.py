@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..call.argument import Argument
 from ..learning.subject import Subject
 from ..run.layouts import Dense, Spread, Stepped
-from ..run.memory import Real
+from ..run.memory import RealMemory
 from ..run.upstream import SteppedUpstream
 from ..steps import Observation, Steps
 from .powers import POWERS
@@ -52,7 +52,7 @@ def _along(subject: Subject, number: int, argument: Argument, axis: int) -> Step
         seen = yield subject.vary(
             f"{where}, past 2^{power} elements",
             {number: Spread(argument, axis, 2**power)},
-            memory=Real(),
+            memory=RealMemory(),
             time_limit=subject.settings.time_limit,  # An op may copy the whole buffer.
             notes=(f"strides {seen.variation.layouts[number].strides} pass",),
         )

@@ -11,7 +11,7 @@ from ..learning.indexing import holds_offsets, indexes, used_indices
 from ..learning.subject import Subject
 from ..oracles.closeness import value_range
 from ..run.layouts import Dense, Raised, Shifted
-from ..run.memory import Hollow, Real
+from ..run.memory import RealMemory, WindowedMemory
 from ..run.outcome import Status
 from ..run.reading import LastRows
 from ..run.upstream import ShiftedUpstream
@@ -122,7 +122,7 @@ class _Lookup:
         """Try each limit, until the op fails or refuses. Return the last run."""
         few = max(2 * _FEW_ROWS, _MEASURED_BYTES // self._bytes(1))
         control = self._after(_FEW_ROWS)
-        call = replace(self._after(few), memory=Real(), control=control)
+        call = replace(self._after(few), memory=RealMemory(), control=control)
         call = call.in_mode(measured=self.subject.measurable)
         seen = measured = yield replace(call, reported=False)
         if not measured.is_clean:
@@ -150,8 +150,8 @@ class _Lookup:
         def after(rows: int) -> Variation:
             call, total = self._after(rows, real=False), rows + self._size
             if not hollow:
-                return replace(call, memory=Real(need), need=need)
-            memory = Hollow(total, (range(rows, total),), GIB)
+                return replace(call, memory=RealMemory(need), need=need)
+            memory = WindowedMemory(total, (range(rows, total),), GIB)
             return replace(call, memory=memory, need=min(settings.room, GIB))
 
         call = replace(after(rows), control=after(max(_FEW_ROWS, rows - self._size - 1)))

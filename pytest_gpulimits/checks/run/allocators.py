@@ -35,7 +35,7 @@ def scaled(windows: Sequence[range], rows: int, new_rows: int) -> list[range]:
     return merged(range(w.start * new_rows // rows, -(-w.stop * new_rows // rows)) for w in windows)
 
 
-class Allocator:
+class RunAllocator:
     """The framework's own memory. The other kinds override what differs.
 
     Attributes:
@@ -81,7 +81,7 @@ class Allocator:
         return None
 
 
-class PoisoningAllocator(Allocator):
+class PoisoningAllocator(RunAllocator):
     """All that the op allocates starts as poison, even inside a framework's own operators."""
 
     def allocating(self, toolkits: Sequence[Toolkit]) -> AbstractContextManager[object]:
@@ -89,7 +89,7 @@ class PoisoningAllocator(Allocator):
         return intercepting(used, Poisoning(self.device))
 
 
-class HollowRows(Allocator):
+class HollowRows(RunAllocator):
     """Hollow memory for arrays that have an axis of `rows` rows. Only `windows` of it are real.
 
     It is also the allocation policy for the op's own arrays, whose shapes it is not told.

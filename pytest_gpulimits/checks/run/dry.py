@@ -24,7 +24,7 @@ from ...triton.capture.watch import NEAR_BYTES, Watch
 from ..call.argument import Argument
 from ..oracles.results import Result
 from . import errors
-from .allocators import MARGIN_BYTES, Allocator
+from .allocators import MARGIN_BYTES, RunAllocator
 from .caller import Caller, Given
 from .launches import bug_in
 from .layouts import Dense, Shifted, Spread
@@ -37,7 +37,7 @@ _LARGE_BYTES = 2**31  # No 32-bit offset can overflow within a smaller storage.
 _FILLER_BYTES = 2**26
 
 
-class UntouchedMemory(Allocator):
+class UntouchedMemory(RunAllocator):
     """Addresses with next to no memory behind them. Gaps are left as they are."""
 
     def allocate(self, toolkit: Toolkit, nbytes: int) -> Array:

@@ -10,10 +10,10 @@ from ...frameworks.protocol import Array
 from ...frameworks.toolkits import Toolkit
 from ...launch.device import Device, machine_of
 from ..call.argument import Argument
-from .allocators import Allocator
+from .allocators import RunAllocator
 
 
-class FencedAllocator(Allocator):
+class FencedAllocator(RunAllocator):
     """One argument ends at an unmapped page, where even a read whose value is unused faults.
 
     Attributes:

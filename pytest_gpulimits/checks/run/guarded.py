@@ -13,7 +13,7 @@ from ...frameworks.protocol import Array
 from ...frameworks.toolkits import Toolkit
 from ...launch.device import Device
 from ..call.argument import Argument
-from .allocators import Allocator
+from .allocators import RunAllocator
 
 # Only an op's first allocations get guard zones, as those are kept until the run ends.
 _MOST_GUARDED, _GUARDED_BYTES = 64, 2**27
@@ -44,8 +44,8 @@ class _Zones(NamedTuple):
         return f"the op writes up to {distance:,} bytes before the start of {self.name}"
 
 
-class GuardedAllocator(Allocator):
-    """See `memory.Guarded` for the settings."""
+class GuardedAllocator(RunAllocator):
+    """See `GuardedMemory` for the settings."""
 
     def __init__(
         self, device: Device, reach: int, poisons: bool, zeroed: Collection[str], allocations: bool

@@ -14,10 +14,10 @@ from ...machine.usage import usage
 from ..call.argument import Argument
 from ..oracles.results import Result, Windows, cut_out
 from . import errors
-from .allocators import Allocator
+from .allocators import RunAllocator
 from .caller import Caller, Given
 from .launches import watching_launches
-from .memory import Hollow
+from .memory import WindowedMemory
 from .outcome import Outcome, Status
 from .reading import OnDevice, Reading
 from .variation import Variation
@@ -34,7 +34,9 @@ class InProcess:
         """A failure outside the op's own call is not blamed on it."""
         try:
             with ExitStack() as stack:
-                if isinstance(variation.memory, Hollow):  # Pools count its addresses as memory.
+                if isinstance(
+                    variation.memory, WindowedMemory
+                ):  # Pools count its addresses as memory.
                     stack.enter_context(usage.ignoring_pool_peaks())
                 return self._run(variation)
         except Exception as error:
@@ -73,7 +75,7 @@ class InProcess:
         return replace(outcome, results=results, unread=unread, changed=changed)
 
     def _call(
-        self, variation: Variation, arrays: Sequence[Array], memory: Allocator
+        self, variation: Variation, arrays: Sequence[Array], memory: RunAllocator
     ) -> tuple[Outcome, list[Given]]:
         mode, outcome, given = variation.mode, Outcome(), list[Given]()
 

@@ -15,7 +15,7 @@ from ...frameworks.toolkits.numpy import Sizes
 from ...hardware.memory.hollow_memory import HollowMemory
 from ...machine.usage import usage
 from ..call.argument import VECTOR_BYTES, Argument
-from .allocators import MARGIN_BYTES, Allocator, HollowRows
+from .allocators import MARGIN_BYTES, HollowRows, RunAllocator
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
 _DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.
@@ -65,7 +65,7 @@ class Dense:
         """How many elements its buffer has."""
         return self.offset + span(self.shape, tuple(max(0, each) for each in self.strides))
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         argument = self.argument
         if not argument.framework.is_mutable:
             return argument.toolkit.snapshot(argument.values)
@@ -124,7 +124,7 @@ class AsGiven(Dense):
         per_vector = max(1, VECTOR_BYTES // self.argument.itemsize)
         return -(-before // per_vector) * per_vector + self.argument.given_offset
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         argument, flat = self.argument, memory.flat(self.argument, self.reach)
         argument.framework.write(flat, ..., argument.gap_value(poisoned=memory.poisons))
         array = argument.toolkit.view(flat[self.offset :], self.shape, self.strides)
@@ -144,7 +144,7 @@ class Filled(Dense):
 
     value: complex
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         flat = memory.flat(self.argument, self.reach)
         fill(self.argument.framework, flat, self.value)
         return flat.reshape(self.shape)
@@ -211,7 +211,7 @@ class Spread(Dense):
         strides[self.axis] += -(-self.limit // (gaps * self._period)) * self._period
         return tuple(strides)
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         argument, framework = self.argument, self.argument.framework
         virtual, nbytes = memory.virtual(argument.toolkit), self.reach * argument.itemsize
         page = max(3 * virtual.granule, self._period * argument.itemsize)
@@ -246,7 +246,7 @@ class Shifted(Dense):
         first, *others = self.argument.shape
         return self.rows + first, *others
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         argument, framework = self.argument, self.argument.framework
         gap = argument.gap_value(poisoned=memory.poisons)
         if not framework.is_mutable:
@@ -275,7 +275,7 @@ class Raised(Dense):
 
     rows: int
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         values = to_host(self.argument.values).astype(np.int64)
         raised = np.where(values < 0, values, values + self.rows)
         return Dense(self.argument.holding(raised)).build(memory)
@@ -298,7 +298,7 @@ class Tiled(Dense):
     def shape(self) -> Sizes:
         return self.sizes
 
-    def build(self, memory: Allocator) -> Array:
+    def build(self, memory: RunAllocator) -> Array:
         argument, toolkit = self.argument, self.argument.toolkit
         if not argument.framework.is_mutable:
             return toolkit.tiled(argument.values, self.shape)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...launch.device import Device
-from .allocators import Allocator, HollowRows, PoisoningAllocator
+from .allocators import HollowRows, PoisoningAllocator, RunAllocator
 from .fenced import FencedAllocator
 from .guarded import GuardedAllocator
 
@@ -11,25 +11,25 @@ from .guarded import GuardedAllocator
 
 
 @dataclass(frozen=True)
-class Real:
+class RealMemory:
     """The framework's own memory. The first `poison_bytes` that the op allocates are poison."""
 
     poison_bytes: int = field(default=0, repr=False)
 
-    def open(self, device: Device) -> Allocator:
-        return Allocator(device, self.poison_bytes)
+    def open(self, device: Device) -> RunAllocator:
+        return RunAllocator(device, self.poison_bytes)
 
 
 @dataclass(frozen=True)
-class Poisoned:
+class PoisonedMemory:
     """All that the op allocates starts as poison, even inside a framework's own operators."""
 
-    def open(self, device: Device) -> Allocator:
+    def open(self, device: Device) -> RunAllocator:
         return PoisoningAllocator(device)
 
 
 @dataclass(frozen=True)
-class Guarded:
+class GuardedMemory:
     """Each array lies between guard zones.
 
     Attributes:
@@ -45,22 +45,22 @@ class Guarded:
     zeroed: tuple[str, ...] = ()
     allocations: bool = True
 
-    def open(self, device: Device) -> Allocator:
+    def open(self, device: Device) -> RunAllocator:
         return GuardedAllocator(device, self.reach, self.poisons, self.zeroed, self.allocations)
 
 
 @dataclass(frozen=True)
-class Fenced:
+class FencedMemory:
     """The argument of that name ends at an unmapped page. None means all that the op allocates."""
 
     name: str | None
 
-    def open(self, device: Device) -> Allocator:
+    def open(self, device: Device) -> RunAllocator:
         return FencedAllocator(device, self.name)
 
 
 @dataclass(frozen=True)
-class Hollow:
+class WindowedMemory:
     """Only `windows` of an axis of `rows` rows have memory of their own. See `HollowRows`."""
 
     rows: int
@@ -68,8 +68,8 @@ class Hollow:
     budget: int = field(repr=False)
     slabs: frozenset[int] = frozenset({1})
 
-    def open(self, device: Device) -> Allocator:
+    def open(self, device: Device) -> RunAllocator:
         return HollowRows(device, self.rows, self.windows, self.slabs, self.budget)
 
 
-Memory = Real | Poisoned | Guarded | Fenced | Hollow
+MemoryKind = RealMemory | PoisonedMemory | GuardedMemory | FencedMemory | WindowedMemory

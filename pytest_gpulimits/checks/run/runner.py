@@ -13,7 +13,7 @@ from .caller import Caller
 from .forked import Forked
 from .in_process import InProcess
 from .journal import Journal
-from .memory import Real
+from .memory import RealMemory
 from .outcome import Outcome, Status
 from .variation import Backend, Variation
 
@@ -54,7 +54,7 @@ class Runner:
             raise GpuLost(self.lost)
         outcome = self._run_with(variation, variation.need)
         more = min(2 * variation.need, int(_CLAIMABLE_SHARE * self.room))
-        ran_out = outcome.status is Status.NO_MEMORY and isinstance(variation.memory, Real)
+        ran_out = outcome.status is Status.NO_MEMORY and isinstance(variation.memory, RealMemory)
         if ran_out and more > max(variation.need, _UNCLAIMED_BYTES):
             # The op has needed more than was predicted, and other tests may have had the rest.
             outcome = self._run_with(variation, more)

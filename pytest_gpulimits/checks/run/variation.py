@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from ..oracles.oracle import Oracle
 from .layouts import Dense
-from .memory import Guarded, Memory, Real
+from .memory import GuardedMemory, MemoryKind, RealMemory
 from .outcome import Outcome
 from .reading import Reading
 from .upstream import Upstream
@@ -89,7 +89,7 @@ class Variation:
 
     what: str
     layouts: tuple[Dense, ...] = ()
-    memory: Memory = field(default_factory=Real)
+    memory: MemoryKind = field(default_factory=RealMemory)
     mode: Mode = Mode()
     reading: Reading = field(default_factory=Reading)
     need: int = 0
@@ -127,7 +127,11 @@ class Variation:
     @property
     def contrast(self) -> "Variation | None":
         """The same call with zeros in the place of poison, if it has poison around its arrays."""
-        if isinstance(self.memory, Guarded) and self.memory.poisons and not self.mode.evaluated:
+        if (
+            isinstance(self.memory, GuardedMemory)
+            and self.memory.poisons
+            and not self.mode.evaluated
+        ):
             return replace(self, memory=replace(self.memory, poisons=False))
         return None
 

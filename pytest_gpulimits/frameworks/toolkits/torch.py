@@ -242,7 +242,7 @@ def _mode(torch: Any) -> Any:
     """Return a `TorchDispatchMode` class that passes every operator to a `_Handler`."""
     base: Any = import_module("torch.utils._python_dispatch").TorchDispatchMode
 
-    class Mode(base):  # type: ignore[misc]
+    class HandlingMode(base):  # type: ignore[misc]
         supports_higher_order_operators = True
 
         def __init__(self, handle: _Handler) -> None:
@@ -262,4 +262,4 @@ def _mode(torch: Any) -> Any:
         ) -> Any:
             return self._handle(operator, lambda: operator(*args, **(options or {})))
 
-    return Mode
+    return HandlingMode

@@ -14,7 +14,7 @@ from ...oracles.closeness import is_telling
 from ...oracles.difference import GROSS
 from ...oracles.oracle import Oracle
 from ...oracles.repeat import Relation, Repeated
-from ...run.memory import Hollow, Real
+from ...run.memory import RealMemory, WindowedMemory
 from ...run.variation import Variation
 from .rungs import Rung, rungs_to_try
 from .size_model import SizeModel
@@ -102,7 +102,7 @@ class GrowingCalls:
         call = Variation(
             self.title(rung),
             growth.layouts(length),
-            Real(int(1.02 * peak)),
+            RealMemory(int(1.02 * peak)),
             replace(base.mode, upstream=base.mode.upstream and growth.upstream(length)),
             growth.reading(length, rows),
             0 if subject.settings.is_dry else self.need(length),
@@ -170,7 +170,7 @@ class GrowingCalls:
         advice = self.memory_advice(rung)
         return replace(
             call,
-            memory=Hollow(length, tuple(real), budget, frozenset(self._slabs())),
+            memory=WindowedMemory(length, tuple(real), budget, frozenset(self._slabs())),
             need=min(budget, settings.room),
             oracle=replace(oracle, nan_free=set(oracle.nan_free).difference(unseen)),
             valid_because=None,
