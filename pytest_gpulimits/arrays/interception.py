@@ -1,6 +1,6 @@
 """Take over the frameworks' allocations for the length of a `with` block.
 
-A policy says where the memory comes from: `Poisoning` here, or `HollowRows` in checks/run/.
+A policy says where the memory comes from: `Poisoning` here, or `HollowRows` in checks/.
 Under any policy, every allocation starts as poison. Each framework's `intercept` does the swap.
 """
 

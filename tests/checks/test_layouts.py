@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest_gpulimits import Device
 from pytest_gpulimits.checks.call.argument import Argument
 from pytest_gpulimits.checks.run import layouts
-from pytest_gpulimits.checks.run.allocators import RunAllocator
+from pytest_gpulimits.checks.run.memory.allocators import RunAllocator
 from pytest_gpulimits.frameworks import named
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine

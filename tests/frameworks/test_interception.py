@@ -11,7 +11,7 @@ import pytest
 
 from pytest_gpulimits import Arrays, Device, frameworks
 from pytest_gpulimits.arrays.interception import Poisoning, intercepting
-from pytest_gpulimits.checks.run.allocators import HollowRows
+from pytest_gpulimits.checks.run.memory.allocators import HollowRows
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine

@@ -10,7 +10,7 @@ from ..call.argument import Argument
 from ..call.example import Example
 from ..oracles.difference import Difference, Wrong
 from ..run.layouts import Dense, Filled, Surrounded
-from ..run.memory import FencedMemory, GuardedMemory, PoisonedMemory
+from ..run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
 from ..run.runner import Runner
 from ..run.upstream import SteppedUpstream

@@ -10,7 +10,7 @@ from ..oracles.closeness import is_telling
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
 from ..run.layouts import AsGiven, Dense
-from ..run.memory import GuardedMemory, PoisonedMemory
+from ..run.memory.kinds import GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
 from ..run.variation import Mode, Variation
 from ..steps import Observation, Steps

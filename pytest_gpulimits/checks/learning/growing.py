@@ -17,7 +17,7 @@ from ..oracles.oracle import Oracle
 from ..oracles.results import Result
 from ..oracles.same import Same
 from ..run.layouts import Dense
-from ..run.memory import GuardedMemory
+from ..run.memory.kinds import GuardedMemory
 from ..run.outcome import Status
 from ..run.reading import Reading, Rows
 from ..run.variation import Variation

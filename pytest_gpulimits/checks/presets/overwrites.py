@@ -19,7 +19,7 @@ from ..oracles.closeness import Tolerance, default_rtol
 from ..oracles.oracle import Oracle
 from ..oracles.overwritten import Overwritten
 from ..run.layouts import Filled
-from ..run.memory import GuardedMemory
+from ..run.memory.kinds import GuardedMemory
 from ..run.reading import OnDevice
 from ..run.variation import Mode, Variation
 from ..steps import Steps

@@ -11,7 +11,7 @@ from ..call.axis_sets import listed
 from ..learning.subject import Subject
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
-from ..run.memory import FencedMemory, GuardedMemory
+from ..run.memory.kinds import FencedMemory, GuardedMemory
 from ..run.variation import Variation
 from ..steps import Steps
 

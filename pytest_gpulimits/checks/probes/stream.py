@@ -6,7 +6,7 @@ A kernel that is launched on another stream runs too early, and reads the NaN.
 from dataclasses import replace
 
 from ..learning.subject import Subject
-from ..run.memory import RealMemory
+from ..run.memory.kinds import RealMemory
 from ..steps import Steps
 
 _LEAST_SECONDS, _MOST_SECONDS = 0.2, 2.0  # How long the stream is kept busy.

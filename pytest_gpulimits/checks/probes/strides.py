@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..call.argument import Argument
 from ..learning.subject import Subject
 from ..run.layouts import Dense, Spread, Stepped
-from ..run.memory import RealMemory
+from ..run.memory.kinds import RealMemory
 from ..run.upstream import SteppedUpstream
 from ..steps import Observation, Steps
 from .powers import POWERS

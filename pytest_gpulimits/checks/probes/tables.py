@@ -11,7 +11,7 @@ from ..learning.indexing import holds_offsets, indexes, used_indices
 from ..learning.subject import Subject
 from ..oracles.closeness import value_range
 from ..run.layouts import Dense, Raised, Shifted
-from ..run.memory import RealMemory, WindowedMemory
+from ..run.memory.kinds import RealMemory, WindowedMemory
 from ..run.outcome import Status
 from ..run.reading import LastRows
 from ..run.upstream import ShiftedUpstream

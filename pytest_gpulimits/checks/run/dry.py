@@ -24,10 +24,10 @@ from ...triton.capture.watch import NEAR_BYTES, Watch
 from ..call.argument import Argument
 from ..oracles.results import Result
 from . import errors
-from .allocators import MARGIN_BYTES, RunAllocator
 from .caller import Caller, Given
 from .launches import bug_in
 from .layouts import Dense, Shifted, Spread
+from .memory.allocators import MARGIN_BYTES, RunAllocator
 from .outcome import Outcome, Status, TritonKernels
 from .variation import Mode, Variation
 

@@ -14,10 +14,10 @@ from ...machine.usage import usage
 from ..call.argument import Argument
 from ..oracles.results import Result, Windows, cut_out
 from . import errors
-from .allocators import RunAllocator
 from .caller import Caller, Given
 from .launches import watching_launches
-from .memory import WindowedMemory
+from .memory.allocators import RunAllocator
+from .memory.kinds import WindowedMemory
 from .outcome import Outcome, Status
 from .reading import OnDevice, Reading
 from .variation import Variation

@@ -15,7 +15,7 @@ from ...frameworks.toolkits.numpy import Sizes
 from ...hardware.memory.hollow_memory import HollowMemory
 from ...machine.usage import usage
 from ..call.argument import VECTOR_BYTES, Argument
-from .allocators import MARGIN_BYTES, HollowRows, RunAllocator
+from .memory.allocators import MARGIN_BYTES, HollowRows, RunAllocator
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
 _DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.

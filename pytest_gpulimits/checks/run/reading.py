@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...frameworks.toolkits.numpy import Sizes
 from ..oracles.results import Windows
-from .allocators import scaled
+from .memory.allocators import scaled
 
 _MOST_ELEMENTS = 2**18  # About the most that one window holds.
 

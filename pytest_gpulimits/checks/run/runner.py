@@ -13,7 +13,7 @@ from .caller import Caller
 from .forked import Forked
 from .in_process import InProcess
 from .journal import Journal
-from .memory import RealMemory
+from .memory.kinds import RealMemory
 from .outcome import Outcome, Status
 from .variation import Backend, Variation
 

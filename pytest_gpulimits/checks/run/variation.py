@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from ..oracles.oracle import Oracle
 from .layouts import Dense
-from .memory import GuardedMemory, MemoryKind, RealMemory
+from .memory.kinds import GuardedMemory, MemoryKind, RealMemory
 from .outcome import Outcome
 from .reading import Reading
 from .upstream import Upstream

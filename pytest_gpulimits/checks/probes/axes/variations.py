@@ -14,7 +14,7 @@ from ...oracles.closeness import is_telling
 from ...oracles.difference import GROSS
 from ...oracles.oracle import Oracle
 from ...oracles.repeat import Relation, Repeated
-from ...run.memory import RealMemory, WindowedMemory
+from ...run.memory.kinds import RealMemory, WindowedMemory
 from ...run.variation import Variation
 from .rungs import Rung, rungs_to_try
 from .size_model import SizeModel

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...launch.device import Device
+from ....launch.device import Device
 from .allocators import HollowRows, PoisoningAllocator, RunAllocator
 from .fenced import FencedAllocator
 from .guarded import GuardedAllocator

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from ...arrays.fence import Fence, the_fence
-from ...exceptions import MissingToolError, UnsupportedError
-from ...frameworks.protocol import Array
-from ...frameworks.toolkits import Toolkit
-from ...launch.device import Device, machine_of
-from ..call.argument import Argument
+from ....arrays.fence import Fence, the_fence
+from ....exceptions import MissingToolError, UnsupportedError
+from ....frameworks.protocol import Array
+from ....frameworks.toolkits import Toolkit
+from ....launch.device import Device, machine_of
+from ...call.argument import Argument
 from .allocators import RunAllocator
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import guards
-from ...arrays.poison import UNTYPED_POISON
-from ...frameworks.protocol import Array
-from ...frameworks.toolkits import Toolkit
-from ...launch.device import Device
-from ..call.argument import Argument
+from ....arrays import guards
+from ....arrays.poison import UNTYPED_POISON
+from ....frameworks.protocol import Array
+from ....frameworks.toolkits import Toolkit
+from ....launch.device import Device
+from ...call.argument import Argument
 from .allocators import RunAllocator
 
 # Only an op's first allocations get guard zones, as those are kept until the run ends.

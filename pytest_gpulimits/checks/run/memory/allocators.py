@@ -5,19 +5,19 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from ... import frameworks
-from ...arrays.interception import Poisoning, intercepting
-from ...arrays.poison import UNTYPED_POISON, poisoned
-from ...exceptions import AllocationError
-from ...frameworks.protocol import Array
-from ...frameworks.toolkits import Toolkit
-from ...hardware.memory.hollow_memory import HollowMemory, lay_out
-from ...hardware.memory.intervals import merged
-from ...hardware.memory.virtual_memory import VirtualMemory
-from ...hardware.specs.sizes import format_size
-from ...launch.device import Device, machine_of
-from ...machine.usage import usage
-from ..call.argument import Argument
+from .... import frameworks
+from ....arrays.interception import Poisoning, intercepting
+from ....arrays.poison import UNTYPED_POISON, poisoned
+from ....exceptions import AllocationError
+from ....frameworks.protocol import Array
+from ....frameworks.toolkits import Toolkit
+from ....hardware.memory.hollow_memory import HollowMemory, lay_out
+from ....hardware.memory.intervals import merged
+from ....hardware.memory.virtual_memory import VirtualMemory
+from ....hardware.specs.sizes import format_size
+from ....launch.device import Device, machine_of
+from ....machine.usage import usage
+from ...call.argument import Argument
 
 MARGIN_BYTES = 2**35  # Left unmapped on each side of mapped memory: 2^32 elements of 8 bytes.
 
