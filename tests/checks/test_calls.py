@@ -75,6 +75,19 @@ def test_arrays_in_other_objects_are_not_called_checked():
     ]
 
 
+def test_settings_that_hold_no_array_are_passed_as_they_are():
+    settings = SimpleNamespace(eps=np.float32(1e-3))
+    settings.users = [settings]
+
+    def op(x, given, xp):
+        assert given is settings
+        return xp.abs(x) + given.eps
+
+    assert [t.verdict for t in limits(op, normal(3), settings, np, only="alignment").trials] == [
+        "passed"
+    ]
+
+
 WIDE = normal(4, 12)
 
 

@@ -3,21 +3,40 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from ...frameworks import framework_of
 
 
+def _all_fields(value: object) -> dict[str, Any]:
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    return {}
+
+
+def _holds_array(fields: Mapping[str, object]) -> bool:
+    """Whether there is an array at any depth. Settings may refer to themselves, so note repeats."""
+    waiting, seen = list(fields.values()), set[int]()
+    while waiting:
+        value = waiting.pop()
+        if framework_of(value) and not isinstance(value, np.generic):
+            return True
+        if id(value) not in seen:
+            seen.add(id(value))
+            inner = value if isinstance(value, Mapping) else _all_fields(value)
+            waiting += value if isinstance(value, tuple | list) else inner.values()
+    return False
+
+
 def _fields(value: object) -> dict[str, Any]:
     """Return the fields of a dataclass or a namespace that holds an array. Otherwise none."""
-    if isinstance(value, SimpleNamespace):
-        fields = vars(value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
-    else:
-        return {}
-    return fields if any(framework_of(leaf) for _, leaf in leaves(fields, "")) else {}
+    fields = _all_fields(value)
+    return fields if _holds_array(fields) else {}
 
 
 def _children(value: object, name: str) -> list[tuple[str, Any]] | None:
@@ -40,8 +59,8 @@ def leaves(value: object, name: str) -> Iterator[tuple[str, Any]]:
 
 def hides_array(value: object) -> bool:
     """Whether a leaf is an object with an array among its attributes, which cannot be rebuilt."""
-    attributes = {} if callable(value) else getattr(value, "__dict__", {})
-    return any(framework_of(leaf) for _, leaf in leaves(attributes, ""))
+    is_code = callable(value) or isinstance(value, ModuleType)
+    return not is_code and _holds_array(getattr(value, "__dict__", {}))
 
 
 def _with_fields(value: Any, fields: Mapping[str, Any]) -> Any:
