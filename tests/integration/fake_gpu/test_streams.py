@@ -101,9 +101,10 @@ def test_every_check_waits_for_the_device_before_it_reads(install, run):
             with pytest.raises(AssertionError, match="past its end"), Arrays(gpu_device) as arrays:
                 write_late(arrays.poisoned(1, "int8"), 1)
 
-        def test_overwrites(gpu_check):
+        def test_overwrites(gpu_check, monkeypatch):
+            monkeypatch.setattr(Numpy, "on_host", True)  # A check waits wherever its arrays are.
             gpu_check.overwrites(lambda y: write_late(y, 0), 1, "int8")
-            with pytest.raises(AssertionError, match="writes outside"):
+            with pytest.raises(AssertionError, match="past the end of out"):
                 gpu_check.overwrites(lambda y: write_late(y, 0, 1), 1, "int8")
     """
     run(source, "--gpu-emulate=sm_90").assert_outcomes(passed=3)

@@ -170,9 +170,11 @@ def test_sigterm_does_not_fail_tests_that_were_rerun_and_have_ended(card, worker
     card.write(RERUNS)
     conftest = """
         starts = []
+        def pytest_configure(config):
+            global is_worker
+            is_worker = hasattr(config, "workerinput")
         def pytest_runtest_logstart(nodeid):
             starts.append(nodeid)
-            is_worker = "PYTEST_XDIST_WORKER" in os.environ
             if starts.count("test_it.py::test_stopped") == 2 and not is_worker:
                 Path("heard").touch()
     """
