@@ -134,7 +134,8 @@ class Torch(Framework):
         return has_context() and cuda.is_initialized() and bool(cuda.is_current_stream_capturing())
 
     def kernel(self, source: str, name: str) -> Kernel | None:
-        return _compile(self.module, source, name, named(self.name).ordinal())
+        current = 0 if self.on_host else self.module.cuda.current_device()
+        return _compile(self.module, source, name, current)
 
     def kernel_argument(self, array: Array) -> object:
         """CuPy accepts no tensors, but passes a pointer as it passes any other eight bytes."""

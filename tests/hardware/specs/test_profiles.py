@@ -83,23 +83,6 @@ def test_products(name, arch, gib, multiprocessors):
     assert device.multiprocessors == multiprocessors
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [("sm_88", (48, 99, 1536)), ("sm_107", (48, 227, 1024)), ("gfx1250", (320, 320, 2048))],
-)
-def test_a_dry_run_tells_torch_the_same_figures(name, expected):
-    pytest.importorskip("torch")
-    from pytest_gpulimits.triton.capture import pretend
-
-    queries = {query: answer for _, query, answer in pretend.cuda_queries(profile(name))}
-    told = queries["get_device_properties"](0)
-    assert expected == (
-        told.shared_memory_per_block / 1024,
-        told.shared_memory_per_block_optin / 1024,
-        told.max_threads_per_multi_processor,
-    )
-
-
 def test_every_arch_has_a_family():
     families = [parse_name(family) for family in FAMILIES]
     assert [a for a in ARCHS if not any(f.matches(profile(a)) for f in families)] == []

@@ -193,9 +193,8 @@ class Ladder:
             yield replace(seen.variation, reported=True)
             return End.REFUSAL
         if status is Status.NO_MEMORY:
-            return (
-                yield from self._lack_memory(f"it ran out of memory ({seen.outcome.text[:80]})")
-            )
+            why = f"it ran out of memory ({seen.outcome.text[:80]})"
+            return (yield from self._lack_memory(why))
         if backing is Backing.HOLLOW and status is not Status.OBSTACLE:
             symptom = " ".join(str(seen.evidence.symptom).split())[:120]
             return (yield from self._lack_memory(f"{seen.variation.doubt} ({symptom})"))
