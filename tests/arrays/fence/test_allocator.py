@@ -137,13 +137,18 @@ def test_every_write_to_a_pad_is_reported_once_and_nothing_else(fence, allocate,
             sides.clear()
 
 
+def own(gaps):
+    """Leave out those for torch and JAX, which other tests may have imported."""
+    return [each for each in gaps if "is loaded" not in each]
+
+
 def test_many_small_arrays_share_pages_and_keep_their_pads(fence, machine):
     fence.trim(keep=0)
     before, gaps = fence.counts().mapped, []
     with fence.up(machine, gaps):
         arrays = [np.empty(1 + n % 50, "uint8") for n in range(40_000)]
     assert fence.counts().mapped - before < 96 * MIB  # A page for each would take 156 MiB.
-    assert gaps == ["it has so many small arrays that some got pads but no unmapped page"]
+    assert own(gaps) == ["it has so many small arrays that some got pads but no unmapped page"]
     last = arrays[-1]
     assert (last == 0xFF).all()
     ctypes.memset(last.ctypes.data - 1, 0, 52)
@@ -168,7 +173,7 @@ def test_numpy_behaves_as_usual(fence, machine):
         untouched = np.zeros(2**31, "uint8")
     assert (zeros.sum(), grown.sum(), untouched[-1]) == (0, 6, 0)
     assert np.isnan(empty).all()
-    assert gaps == ["NumPy arrays of over 1 GiB are not fenced"]
+    assert own(gaps) == ["NumPy arrays of over 1 GiB are not fenced"]
     before = fence.counts().allocations
     np.ones(3)
     assert (fence.counts().allocations, found(fence)) == (before, [])
