@@ -176,6 +176,11 @@ def note_outcome(item: pytest.Item, report: pytest.TestReport) -> None:
             wrapper.send(SimpleNamespace(get_result=lambda: report))
 
 
+def is_subtest(report: pytest.TestReport) -> bool:
+    """Whether the report is a subtest's, from pytest itself or from pytest-subtests."""
+    return hasattr(report, "context")
+
+
 def withdraw_reports(session: pytest.Session, reports: Sequence[pytest.TestReport]) -> None:
     """Take reports out of the counts, as pytest-rerunfailures does with a try's subtests."""
     _uncount(session, reports, {"failed", "subtests passed"})

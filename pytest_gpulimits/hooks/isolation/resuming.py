@@ -144,7 +144,7 @@ class Resumer:
             for report in one_try:
                 hook.pytest_runtest_logreport(report=report)
             if _was_rerun(one_try):  # Only the last try's subtests count.
-                compat.withdraw_reports(item.session, list(filter(_is_subtest, one_try)))
+                compat.withdraw_reports(item.session, list(filter(compat.is_subtest, one_try)))
             if is_finished or one_try is not tries[-1]:
                 hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         for event in attempt.logged:
@@ -174,10 +174,6 @@ class Resumer:
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
 
-def _is_subtest(report: pytest.TestReport) -> bool:
-    return hasattr(report, "context")
-
-
 def _was_rerun(one_try: list[pytest.TestReport]) -> bool:
     return any(str(report.outcome) == "rerun" for report in one_try)
 
@@ -191,7 +187,7 @@ def _split_into_tries(reports: list[pytest.TestReport]) -> list[list[pytest.Test
     has_set_up = False
     for report in reports:
         begins_again = has_set_up and (
-            report.when == "setup" or (_is_subtest(report) and _was_rerun(tries[-1]))
+            report.when == "setup" or (compat.is_subtest(report) and _was_rerun(tries[-1]))
         )
         if begins_again or not tries:
             tries.append([])

@@ -79,7 +79,7 @@ class StopReporter:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         candidates = [test for test in self._open if test.is_continued_by(report)]
-        if candidates and not hasattr(report, "context"):  # Not a subtest's.
+        if candidates and not compat.is_subtest(report):
             test = next((each for each in candidates if each.last), candidates[0])
             test.last = report
             if report.when not in ("setup", "call", "teardown"):  # xdist's report of a crash.

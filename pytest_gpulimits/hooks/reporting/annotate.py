@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from ...report.record import TrialRecord
+from .. import compat
 from ..runtest.running import GpuTest
 from ..skipping.decide import lacks_device
 from ..state import RunState
@@ -39,7 +40,7 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
     facts["out_of_memory"] = bool(test.out_of_memory)
     if fencing := test.fencing:
         facts["fence"] = {"allocations": fencing.allocations, "gaps": list(fencing.gaps)}
-    if hasattr(report, "context"):  # A subtest's.
+    if compat.is_subtest(report):
         facts["subtests_skipped"] = facts.get("subtests_skipped", True) and report.skipped
     elif report.when == "call":
         facts["ran"] = _body_ran(test, report)
@@ -92,7 +93,7 @@ def _outcome(report: pytest.TestReport) -> str | None:
     """Return the test's outcome as of this report, or None if the report does not change it."""
     if report.failed:
         return "failed" if report.when == "call" else "error"
-    if hasattr(report, "context"):  # A subtest's.
+    if compat.is_subtest(report):
         return None
     expected = hasattr(report, "wasxfail")
     if report.skipped:
