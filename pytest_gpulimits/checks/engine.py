@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import TypeVar
 
 from ..exceptions import is_explained
 from ..launch import current
@@ -13,12 +12,10 @@ from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
 from .run.runner import GpuLost, Runner
 from .run.variation import Variation
-from .steps import Observation, Steps
+from .steps import Observation, Steps, T
 from .trials import FAILED, NOT_CHECKED, Trial
 
 __tracebackhide__ = is_explained
-
-T = TypeVar("T")
 
 
 class Engine:

@@ -15,7 +15,7 @@ from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
 from .run.variation import Variation
-from .trials import FAILED, NOT_CHECKED, PASSED, REFUSED
+from .trials import FAILED, NOT_CHECKED, PASSED, REFUSED, one_line
 
 _BUGS = {
     Status.FAULT,
@@ -26,7 +26,7 @@ _BUGS = {
     Status.TIMEOUT,
 }
 _REFUSALS = Status.REFUSED, Status.NO_BACKWARD
-_JUMP_FACTOR = 25  # Rounding errors never grow this many times from a run's control to the run.
+_JUMP_FACTOR = 25  # An error over this many times its control's is not put down to rounding.
 _HANG_FACTOR = 10  # A large run hangs if it takes this many times as long as its control.
 
 
@@ -105,7 +105,7 @@ def _on_symptom(evidence: Evidence) -> Verdict:
     variation, outcome, control = evidence.variation, evidence.outcome, evidence.control
     control_passes = control is not None and control.is_clean
     if not (variation.valid_because or control_passes):
-        symptom = " ".join(str(evidence.symptom).split())[:200]
+        symptom = one_line(str(evidence.symptom), 200)
         parts = f"{variation.doubt}, as {symptom}", variation.cure
         return Verdict(NOT_CHECKED, "; ".join(filter(None, parts)))
     differences = evidence.comparison.differences

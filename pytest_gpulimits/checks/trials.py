@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 PASSED, FAILED, REFUSED, NOT_CHECKED = "passed", "failed", "refused", "not checked"
 
 
+def one_line(text: str, most_characters: int) -> str:
+    """Return the start of a message, with each run of white space as one space."""
+    return " ".join(text.split())[:most_characters]
+
+
 @dataclass(frozen=True)
 class Trial:
     """One thing that a probe tried.
@@ -43,7 +48,7 @@ class Trial:
         return "\n".join(filter(None, [self.reason, *self.details]))
 
     def __str__(self) -> str:
-        reason = f" ({' '.join(self.reason.split())[:300]})" if self.reason else ""
+        reason = f" ({one_line(self.reason, 300)})" if self.reason else ""
         return f"{self.probe}: {self.what}: {self.verdict}{reason}"
 
 

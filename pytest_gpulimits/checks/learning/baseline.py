@@ -71,12 +71,16 @@ def _as_given(example: Example) -> dict[int, Dense]:
 
 
 def _ways_to_call(example: Example, settings: CheckSettings) -> Iterator[Variation]:
-    """Yield the example's call, ever nearer to how the user gave it.
+    """Yield the ways to make the example's call, in the order in which to try them.
 
-    Zeros around and in its arrays make even an op that strays give the same result each time.
+    The first has dense arguments, and zeros around them and in all that the op allocates. So even
+    an op that reads outside an array gives the same result each time. The others are for an op that
+    raises an error then: they leave its allocations alone, or keep the user's own layouts. The last
+    lets its error through.
     """
     dense = tuple(Dense(each) for each in example.arguments)
-    given = tuple(_as_given(example).get(number, each) for number, each in enumerate(dense))
+    number2view = _as_given(example)
+    given = tuple(number2view.get(number, each) for number, each in enumerate(dense))
     mode = Mode(is_first=True, evaluated=settings.is_dry, near_misses=False)
     for layouts in dict.fromkeys([dense, given]):
         for allocations in True, False:

@@ -34,9 +34,8 @@ class InProcess:
         """A failure outside the op's own call is not blamed on it."""
         try:
             with ExitStack() as stack:
-                if isinstance(
-                    variation.memory, WindowedMemory
-                ):  # Pools count its addresses as memory.
+                # A pool would count all of hollow memory's addresses as memory in use.
+                if isinstance(variation.memory, WindowedMemory):
                     stack.enter_context(usage.ignoring_pool_peaks())
                 return self._run(variation)
         except Exception as error:

@@ -11,6 +11,7 @@ from ...learning.unrolling import Unrolling, grown_since
 from ...run.outcome import Status
 from ...run.variation import Variation
 from ...steps import Observation, Steps
+from ...trials import one_line
 from ..powers import GRID_LIMIT, POWERS
 from . import pace, search
 from .rungs import Rung
@@ -145,10 +146,10 @@ class Ladder:
     # Making it.
 
     def _call(self, rung: Rung, backing: Backing) -> Variation:
-        """Only a run at a limit has a control to hand. For any other, one is searched for."""
-        call = self.calls.at(rung, backing)
+        """Return the run at a rung. Away from a limit it gets a control only if it goes wrong."""
         if rung.limits:
             return search.with_control(self.calls, rung, backing, self.passed)
+        call = self.calls.at(rung, backing)
         return search.with_notes(self.calls, call, rung, backing, self.passed)
 
     def _step(self, rung: Rung) -> Steps[End | None]:
@@ -164,7 +165,7 @@ class Ladder:
                 symptom = hollow.evidence.symptom or hollow.outcome.text
                 self._hollow_doubt = (
                     f"at length {rung.length:,} real memory passes and it does not "
-                    f"({' '.join(symptom.split())[:120]})"
+                    f"({one_line(symptom, 120)})"
                 )
         if fits:
             call = self._call(rung, Backing.REAL)
@@ -196,7 +197,7 @@ class Ladder:
             why = f"it ran out of memory ({seen.outcome.text[:80]})"
             return (yield from self._lack_memory(why))
         if backing is Backing.HOLLOW and status is not Status.OBSTACLE:
-            symptom = " ".join(str(seen.evidence.symptom).split())[:120]
+            symptom = one_line(str(seen.evidence.symptom), 120)
             return (yield from self._lack_memory(f"{seen.variation.doubt} ({symptom})"))
         return (yield from self._stop(str(seen.verdict.reason)))
 

@@ -38,7 +38,9 @@ def with_notes(
     bad_launch: bool = False,
 ) -> Variation:
     """Return the call with what a failure's message should say of the lengths around it."""
-    notes = list(calls.at(rung, backing).notes)
+    notes = []
+    if backing is Backing.NOTHING:
+        notes.append("this size could not be run, so the launch was evaluated and not made")
     if passed:
         notes.append(what_passes(calls.growth, rung, passed, bad_launch=bad_launch))
     if backing is Backing.HOLLOW and not bad_launch:

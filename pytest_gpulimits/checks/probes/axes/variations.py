@@ -124,8 +124,7 @@ class GrowingCalls:
             return self._on_hollow_memory(call, rung, rows)
         if backing is Backing.NOTHING:
             call = call.in_mode(evaluated=True, near_misses=False)
-            note = "this size could not be run, so the launch was evaluated and not made"
-            return replace(call, need=min(subject.settings.room, GIB), notes=(note,))
+            return replace(call, need=min(subject.settings.room, GIB))
         return call
 
     def _oracle(self, rung: Rung, left_out: Collection[str]) -> Oracle:
