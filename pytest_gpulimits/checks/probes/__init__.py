@@ -11,10 +11,11 @@ from collections.abc import Callable
 
 from ..learning.subject import Subject
 from ..steps import Steps
-from . import alignment, axes, bounds, empty, races, stream, strides, tables
+from . import alignment, axes, bounds, empty, races, resources, stream, strides, tables
 
 NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
     "races": races.probe,
+    "resources": resources.probe,
     "axes": axes.probe,
     "strides": strides.probe,
     "tables": tables.probe,
@@ -25,4 +26,4 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = "resources", "axes", "strides", "tables", "bounds"

@@ -25,6 +25,7 @@ from ..call.argument import Argument
 from ..oracles.results import Result
 from . import errors
 from .caller import Caller, Given
+from .compiled import compile_launches
 from .launches import bug_in
 from .layouts import Dense, Shifted, Spread
 from .memory.allocators import MARGIN_BYTES, RunAllocator
@@ -105,7 +106,9 @@ class Dry:
                 return Outcome(Status.OBSTACLE, f"the op cannot be dry run, as it raises {text}")
         if outcome.status is Status.BROKEN:  # It may only have met something that is not pretended.
             return Outcome(Status.OBSTACLE, f"in a dry run {outcome.text}")
-        if watch.has_ended or outcome.is_ok:
+        if mode.compiled and outcome.is_ok and watch.launches and not bug_in(watch):
+            outcome = compile_launches(watch, machine_of(self.device).device)
+        elif watch.has_ended or outcome.is_ok:
             outcome = bug_in(watch) or _obstacle(watch, mode) or Outcome()
         results = {
             name: Result.unread(name, origin, framework, array)

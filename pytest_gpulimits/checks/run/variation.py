@@ -31,6 +31,7 @@ class Mode:
         measured: Whether to note what the op allocates.
         traced: Whether to wait after each launch, so that a kernel that faults can be named.
         evaluated: Whether to evaluate the op's Triton launches, and not make them.
+        compiled: Whether to compile the evaluated launches for the card, to see that they fit it.
         near_misses: Whether an evaluated access just outside an array is a fault.
         every_access: Whether the evaluator must judge each access, even to a small array.
     """
@@ -47,6 +48,7 @@ class Mode:
     measured: bool = False
     traced: bool = False
     evaluated: bool = False
+    compiled: bool = False
     near_misses: bool = True
     every_access: bool = False
 

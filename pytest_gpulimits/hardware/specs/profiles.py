@@ -26,6 +26,11 @@ class Arch(NamedTuple):
         return self.shared_kib * 1024
 
     @property
+    def tensor_columns(self) -> int:
+        """The tensor memory that Triton lets a kernel have. It uses none on an arch with none."""
+        return 576 if self.name == "sm_107" else 512
+
+    @property
     def default_shared_bytes(self) -> int:
         """The shared memory that a block may use unless its kernel opts in, as NVIDIA requires."""
         return 48 * 1024 if self.name.startswith("sm_") else self.shared_bytes

@@ -1,4 +1,4 @@
-"""Every use of a private name of Triton: intercepting launches, and compiling them to TTIR."""
+"""Every use of a private name of Triton: intercepting launches, and compiling them."""
 
 import hashlib
 import operator
@@ -15,12 +15,21 @@ from unittest import mock
 import triton
 
 from ...exceptions import UnsupportedError
+from ...hardware.specs.profiles import ARCHS
 from ...hardware.specs.records import DeviceInfo
 
 # The releases that CI tests.
 OLDEST, NEWEST = "3.3", "3.9"
 
 Patch = tuple[object, str, object]  # An object, the name of its attribute, and a new value.
+
+
+class CompilerInput(NamedTuple):
+    """What a launch gives Triton's compiler: an `ASTSource`, its own options, and the target."""
+
+    source: Any
+    options: Mapping[str, Any]
+    target: Any
 
 
 class KernelCall(NamedTuple):
@@ -38,6 +47,7 @@ class KernelCall(NamedTuple):
     warps: int
     ctas: int
     arguments: Sequence[tuple[str, Any]]
+    compiler_input: CompilerInput
     configuration: str = ""
 
 
@@ -96,17 +106,23 @@ class _Driver:
         """Triton 3.3 asks for this when it decorates a kernel. Nothing is benchmarked."""
 
 
+def target_of(device: DeviceInfo) -> Any:
+    """Return the device as Triton's `GPUTarget`."""
+    from triton.backends.compiler import GPUTarget
+
+    if device.vendor == "amd":
+        return GPUTarget("hip", device.arch, device.wave_size)
+    return GPUTarget("cuda", int(device.arch.removeprefix("sm_")), device.wave_size)
+
+
 def stand_in_driver(device: DeviceInfo, shared_bytes: int) -> Patch:
     """Return the patch with which Triton takes `device` for its GPU, and needs no real one."""
     try:
-        from triton.backends.compiler import GPUTarget
         from triton.runtime import driver
+
+        target = target_of(device)
     except ImportError as error:
         raise unreadable(error) from None
-    if device.vendor == "amd":
-        target = GPUTarget("hip", device.arch, device.wave_size)
-    else:
-        target = GPUTarget("cuda", int(device.arch.removeprefix("sm_")), device.wave_size)
     # `active` became a property over `_active` in Triton 3.5.
     active = "_active" if hasattr(driver, "_active") else "active"
     return driver, active, _Driver(target, device, shared_bytes)
@@ -280,6 +296,8 @@ def _compile_kernel(
     compiled: list[KernelCall], kernel: Any, args: Sequence[Any], given: Mapping[str, Any]
 ) -> None:
     """Bind the arguments as `JITFunction.run` does, and compile the kernel as far as TTIR."""
+    from triton.compiler import ASTSource
+
     kwargs = {name: value for name, value in given.items() if name not in ("grid", "warmup")}
     if getattr(kernel, "is_gluon", bool)():
         raise UnsupportedError(f"{kernel.__name__} is a Gluon kernel, which has no TTIR")
@@ -307,9 +325,18 @@ def _compile_kernel(
         reads_warps = "num_warps" in kernel.src or "num_threads" in kernel.src
         texts = [(path, getattr(value, "cache_key", value)) for path, value in constants.items()]
         key = repr((cache_key, types, texts, reads_warps and options.num_warps))
+        signature = dict(zip(bound, types, strict=True))
         if key not in ttirs:
-            signature = dict(zip(bound, types, strict=True))
-            ttirs[key] = _ttir(kernel, backend, options, signature, constants, key)
+            make = partial(_ttir, ASTSource(kernel, signature, constants), backend, options)
+            ttirs[key] = cached("kernel.ttir", kernel, backend.target, key, make)
+        # Alignment decides how wide the loads are, and whether they go through shared memory.
+        hints = _leaves(types, [hint for _, hint in specialization])
+        attributes = {
+            path: backend.parse_attr(hint)
+            for path, kind, hint in hints
+            if kind != "constexpr" and isinstance(hint, str)
+        }
+        source = ASTSource(kernel, signature, constants, attributes)
         arguments = [
             (list(bound)[path[0]] + "".join(f"[{n}]" for n in path[1:]), each)
             for path, kind, value in leaves
@@ -320,7 +347,9 @@ def _compile_kernel(
         raise unreadable(error) from None
     grid = given["grid"](bound) if callable(given["grid"]) else given["grid"]
     sizes = _grid_sizes(grid), options.num_warps, options.num_ctas
-    compiled.append(KernelCall(kernel.__name__, ttirs[key], *sizes, arguments))
+    own = {name: value for name, value in kwargs.items() if name in vars(options)}
+    compiler_input = CompilerInput(source, {"debug": bool(kernel.debug), **own}, backend.target)
+    compiled.append(KernelCall(kernel.__name__, ttirs[key], *sizes, arguments, compiler_input))
 
 
 def _check_keywords(keywords: Iterable[str], known: Sequence[str]) -> None:
@@ -347,14 +376,14 @@ def _prepared(kernel: Any, target: Any) -> tuple[Any, ...]:
     # Kernels with the same text hash alike, so this is kept on the kernel and not in a dict.
     kept: dict[Any, tuple[Any, ...]] = vars(kernel).setdefault("_gpulimits", {})
     if target not in kept:
-        backend = _backend(target)
+        backend = backend_for(target)
         binder = create_function_from_signature(kernel.signature, kernel.params, backend)
         kept[target] = backend, binder, {}
     return kept[target]
 
 
 @cache
-def _backend(target: Any) -> Any:
+def backend_for(target: Any) -> Any:
     from triton.compiler import make_backend
 
     return make_backend(target)
@@ -381,36 +410,43 @@ def _flattened(kind: str, value: Any) -> list[Any]:
     return [value]
 
 
-def _ttir(
-    kernel: Any,
-    backend: Any,
-    options: Any,
-    signature: dict[str, Any],
-    constants: dict[Any, Any],
-    key: str,
-) -> str:
-    """Return the kernel's TTIR, from Triton's cache directory if it is there.
-
-    Triton's own pipeline would go on to machine code, which takes seconds. It would also merge
-    equal products, so that a finding could name the wrong line.
-    """
-    from triton._C.libtriton import get_cache_invalidating_env_vars, ir, passes
-    from triton.compiler import ASTSource
+def cached(name: str, kernel: Any, target: Any, key: object, make: Callable[[], str]) -> str:
+    """Return the file `name` from Triton's cache directory, or else make its text and keep it."""
+    from triton._C.libtriton import get_cache_invalidating_env_vars
     from triton.runtime.cache import get_cache_manager
 
-    setting = "gpulimits 1", triton.__version__, backend.target, get_cache_invalidating_env_vars()
+    setting = "gpulimits 1", triton.__version__, target, get_cache_invalidating_env_vars()
     whole_key = repr((setting, kernel.fn.__code__.co_filename, key))
     files = get_cache_manager(hashlib.sha256(whole_key.encode()).hexdigest())
-    if path := files.get_file("kernel.ttir"):
+    if path := files.get_file(name):
         return Path(path).read_text(encoding="utf-8")
+    text = make()
+    files.put(text.encode(), name)
+    return text
 
-    source, context = ASTSource(kernel, signature, constants), ir.context()
+
+def _front_end(source: Any, backend: Any, options: Any) -> tuple[Any, Any]:
+    """Return the kernel as an MLIR module, and the context that must outlive that."""
+    from triton._C.libtriton import ir
+
+    context = ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
     inputs = [options, backend.get_codegen_implementation(options), backend.get_module_map()]
     if "target" in source.make_ir.__code__.co_varnames:  # From Triton 3.5.
         inputs.insert(0, backend.target)
-    module = source.make_ir(*inputs, context)
+    return source.make_ir(*inputs, context), context
+
+
+def _ttir(source: Any, backend: Any, options: Any) -> str:
+    """Return the kernel's TTIR.
+
+    Triton's own pipeline would go on to machine code, which takes seconds. It would also merge
+    equal products, so that a finding could name the wrong line.
+    """
+    from triton._C.libtriton import ir, passes
+
+    module, context = _front_end(source, backend, options)
     manager = ir.pass_manager(context)
     passes.common.add_inliner(manager)
     if hasattr(passes.ttir, "add_rewrite_tensor_pointer"):  # Later releases need no such pass.
@@ -421,6 +457,53 @@ def _ttir(
         manager.run(module, "gpulimits")
     except TypeError:  # Before Triton 3.6, a run has no name.
         manager.run(module)
-    text = str(module)
-    files.put(text.encode(), "kernel.ttir")
-    return text
+    return str(module)
+
+
+@cache
+def prepare_compiler(target: Any) -> None:
+    """Do the work that each fork would otherwise repeat, such as asking ptxas for its version."""
+    import triton.compiler.code_generator  # noqa: F401
+
+    backend_for(target).get_module_map()
+    backend_for(target).hash()
+
+
+class _EndOfCompilation(BaseException):
+    """Leaves Triton's pipeline early."""
+
+
+def compile_for(
+    device: DeviceInfo,
+    source: Any,
+    given: Mapping[str, Any],
+    goes_on: Callable[[int, int, int], bool],
+) -> None:
+    """Run Triton's stages for the device, and raise what they do. They may crash the process.
+
+    `goes_on` gets a block's shared memory, tensor memory and threads, before LLVM does the slow
+    part of the work. If it returns False, that part is left out.
+    """
+    from triton._C.libtriton import llvm
+
+    backend, to_module = backend_for(target_of(device)), llvm.to_module
+    options = backend.parse_options(dict(given))
+
+    def measured_to_module(module: Any, context: Any) -> Any:
+        # Warp specialisation adds warps to those that were asked for.
+        warps = module.get_int_attr("ttg.total-num-warps") or options.num_warps
+        columns = module.get_int_attr("ttg.tensor_memory_size") or 0
+        if not goes_on(int(module.get_int_attr("ttg.shared")), columns, warps * device.wave_size):
+            raise _EndOfCompilation
+        return to_module(module, context)
+
+    stages: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
+    language = [source.language] if hasattr(source, "language") else []  # From Triton 3.4.
+    backend.add_stages(stages, options, *language)
+    stages.pop("hsaco", None)  # It only links, and Triton 3.3 needs ROCm's linker for that.
+    metadata = {"target": backend.target, **vars(options)}
+    driver = stand_in_driver(device, ARCHS[device.arch].shared_bytes)  # A kernel may ask it.
+    with patched([driver, (llvm, "to_module", measured_to_module)]), suppress(_EndOfCompilation):
+        module, _context = _front_end(source, backend, options)
+        for stage in stages.values():
+            module = stage(module, metadata)

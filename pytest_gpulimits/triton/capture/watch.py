@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .compat import KernelCall, PendingLaunch, RefusedByTriton
+from .compat import CompilerInput, KernelCall, PendingLaunch, RefusedByTriton
 from .launches import LaunchTotals, evaluate_launch, write_integers
 from .tensors import forget_values
 
@@ -45,6 +45,8 @@ class Watch(LaunchTotals):
     - `arrays`: the shape and item size of each tensor that it made, if only shapes were computed.
     - `kernel2lines`: the length of each kernel's TTIR.
     - `variants`: the name and constexpr values of each kernel, which Triton compiles separately.
+    - `compiler_inputs`: for each launch that was not made, its kernel's name, and what each of its
+      autotune configurations would give the compiler.
     - `obstacle`: why a launch could not be evaluated.
     - `compile_error`: what Triton raised for a kernel that does not compile, or for its arguments.
     """
@@ -53,6 +55,7 @@ class Watch(LaunchTotals):
     arrays: set[tuple[tuple[int, ...], int]] = field(default_factory=set)
     kernel2lines: dict[str, int] = field(default_factory=dict)
     variants: set[Hashable] = field(default_factory=set)
+    compiler_inputs: list[tuple[str, list[CompilerInput]]] = field(default_factory=list)
     obstacle: str | None = None
     compile_error: Exception | None = None
 
@@ -98,6 +101,7 @@ class Watch(LaunchTotals):
             self.compile_error = refusal.error
             raise refusal.error from refusal.error.__cause__
         self.variants |= launch.variants
+        self.compiler_inputs.append((launch.name, [each.compiler_input for each in calls]))
         written = self.evaluate(calls, device)
         if not self.has_ended:
             with self._evaluating(launch.name):

@@ -1,0 +1,68 @@
+"""Call native code that may crash or hang in a fork, so that this process survives it."""
+
+import faulthandler
+import gc
+import json
+import os
+import signal
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .children import die_with_parent
+
+
+class ForkResult(NamedTuple):
+    """How a fork ended.
+
+    - `value`: what the function returned, or None if it did not.
+    - `status`: the exit status, or minus the signal. SIGALRM means that the time ran out.
+    - `output`: what it wrote to its standard output and error.
+    """
+
+    value: Any
+    status: int
+    output: str
+
+
+def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
+    """Call a function that returns data for JSON, and does not use the GPU. It needs Linux."""
+    with (
+        tempfile.TemporaryFile("w+", encoding="utf-8") as answer,
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,
+    ):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python warns of other threads, which it never needs.
+            pid = os.fork()
+        if pid == 0:
+            try:
+                _set_apart(output.fileno(), seconds)
+                json.dump(function(), answer)
+                answer.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        except BaseException:  # Such as Ctrl-C, or another plugin's timeout.
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            raise
+        answer.seek(0)
+        output.seek(0)
+        return ForkResult(None if status else json.load(answer), status, output.read())
+
+
+def _set_apart(output: int, seconds: int) -> None:
+    """Make the fork end in time, and leave no output, traceback or core file if it crashes."""
+    import resource
+
+    gc.disable()  # Freeing one of the parent's arrays would call the GPU's driver.
+    die_with_parent()
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(seconds)
