@@ -11,7 +11,7 @@ _LAUNCHES = 2000
 
 def table(device: Device) -> str:
     kernel = device.xp.RawKernel('extern "C" __global__ void nothing() {}', "nothing")
-    watch = LaunchSubscription(None, 2**32, lambda symbol, sizes: None)
+    watch = LaunchSubscription(None, 2**32, lambda launch: None)
 
     def microseconds() -> float:
         device.xp.cuda.Device().synchronize()

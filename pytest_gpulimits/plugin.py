@@ -10,7 +10,7 @@ from .hooks import compat
 
 compat.stop_rewriting("pytest_gpulimits")  # Before the imports that it makes faster.
 
-from .hooks import dry_run, markers, options
+from .hooks import cards, dry_run, markers, options
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.isolation import start
 from .hooks.jax_preallocation import BeforeCollection
@@ -55,7 +55,9 @@ def pytest_load_initial_conftests(
 def pytest_start_dry_run(early_config: pytest.Config) -> None:
     # A conftest.py may import a kernel library, which asks about the device as it loads.
     if not early_config.known_args_namespace.noconftest:
-        dry_run.start(early_config, options.read_dry_run(early_config))
+        settings = options.read_cards(early_config, early_config.known_args_namespace)
+        dry_run.start(early_config, settings)
+        cards.start(early_config, settings)
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
@@ -65,6 +67,7 @@ def pytest_supervise(config: pytest.Config) -> int | None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    cards.distribute(config)
     return (yield from start.around_session(config))
 
 
@@ -73,6 +76,7 @@ def pytest_configure(config: pytest.Config) -> None:
     role = find_role(config)
     run = config.stash[run_key] = RunState(config, options.read_settings(config), role)
     dry_run.start(config, run.settings)
+    cards.start(config, run.settings)
     if run.settings.spread:
         spread(run)
     recorder = start.register(run)

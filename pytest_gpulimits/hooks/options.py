@@ -16,10 +16,17 @@ if TYPE_CHECKING:
     from ..hardware.specs.records import DeviceInfo
 
 _VARIABLE_PREFIX = "GPULIMITS_"
+# Tells an xdist worker which of several cards is its own. A worker's first conftest.py loads before
+# xdist has given it any input, so this is an environment variable.
+CARD_NUMBER = "PYTEST_GPULIMITS_CARD"
 
 
 class Settings(NamedTuple):
-    """The value of each option. `_OPTIONS` below describes them."""
+    """The value of each option. `_OPTIONS` below describes them.
+
+    `card` is that of --gpu-as. If that or --gpu-emulate names several, they are all in `cards`, and
+    the option's own field has the one for this process.
+    """
 
     emulate: "DeviceInfo | None" = None
     memory: int | None = None
@@ -38,13 +45,15 @@ class Settings(NamedTuple):
     isolate: bool | None = None  # None means on only where a fault aborts the process.
     timeout: float = 0
     dry_run: bool = False
+    card: "DeviceInfo | None" = None
+    cards: "tuple[DeviceInfo, ...]" = ()
 
 
 # These import late, as most runs set no option and should not pay for the tables.
-def _emulate(text: str) -> "DeviceInfo":
+def _cards(text: str) -> "tuple[DeviceInfo, ...]":
     from ..hardware.specs.profiles import profile
 
-    return profile(text)
+    return tuple(dict.fromkeys(profile(word.strip()) for word in text.split(",")))
 
 
 def _size(text: str) -> int:
@@ -100,8 +109,9 @@ class _Option(NamedTuple):
 
 _OPTIONS = (
     _Option(
-        "emulate", "ARCH", _emulate, "Emulate this GPU (gfx942, sm_90), and run kernels on the CPU."
+        "emulate", "ARCH", _cards, "Emulate this GPU (sm_90), or each (sm_89,gfx942), on the CPU."
     ),
+    _Option("as", "CARD", _cards, "Present the real GPU as this smaller card (L4), or as each."),
     _Option("memory", "SIZE", _size, "Treat the device as no larger than this, such as 16GiB."),
     _Option("require", None, _switch, "Make a missing GPU an error, not a skip or an emulation."),
     _Option(
@@ -171,12 +181,10 @@ def read_report(early_config: pytest.Config) -> Path | None:
     return _read(early_config, flags, [each for each in _OPTIONS if each.name == "report"]).report
 
 
-def read_dry_run(early_config: pytest.Config) -> Settings:
-    """Read --gpu-dry-run, and if it is on --gpu-emulate, before any conftest.py is loaded."""
-    flags = early_config.known_args_namespace
-    alone = _read(early_config, flags, [each for each in _OPTIONS if each.name == "dry_run"])
-    both = [each for each in _OPTIONS if each.name in ("dry_run", "emulate")]
-    return _read(early_config, flags, both) if alone.dry_run else alone
+def read_cards(config: pytest.Config, flags: Namespace) -> Settings:
+    """Read the options that choose the card, which are needed before `pytest_configure`."""
+    wanted = [option for option in _OPTIONS if option.name in ("dry_run", "emulate", "as")]
+    return _read(config, flags, wanted)
 
 
 def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -> Settings:
@@ -200,7 +208,16 @@ def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -
     if origins.get("rules") == "--gpu-rules":
         values.setdefault("rules", False)
     if values.get("dry_run") and "emulate" not in values:
-        values["emulate"], origins["emulate"] = _emulate("sm_90"), origins["dry_run"]
+        values["emulate"], origins["emulate"] = _cards("sm_90"), origins["dry_run"]
+    if "as" in values and "emulate" in values:
+        raise pytest.UsageError(
+            f"{origins['as']} runs kernels on a real GPU, and {origins['emulate']} uses none; "
+            "drop one of them"
+        )
+    if cards := values.pop("as", None):
+        values |= {"all_tests": True, **_own_card("card", cards)}
+    elif cards := values.pop("emulate", None):
+        values |= _own_card("emulate", cards)
     settings = Settings(**values)
     if settings.require and settings.emulate:
         raise pytest.UsageError(
@@ -208,6 +225,13 @@ def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -
             "one; drop one of them (GPULIMITS_REQUIRE=0 and --gpu-emulate= override a file)"
         )
     return settings
+
+
+def _own_card(field: str, cards: "Sequence[DeviceInfo]") -> dict[str, Any]:
+    """Return the settings for an option's cards. xdist's controller takes the first."""
+    if len(cards) == 1:
+        return {field: cards[0]}
+    return {field: cards[int(os.environ.get(CARD_NUMBER, 0)) % len(cards)], "cards": cards}
 
 
 def _given(config: pytest.Config, flags: Namespace, option: _Option) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def rerun_advice(item: pytest.Item) -> str:
         nodeid = nodeid.rpartition("@")[0]  # Before 3.9, xdist appends the test's group to its id.
     flags = [
         f"--{key.replace('_', '-')}={value}"
-        for key in ("gpu_emulate", "gpu_launch_limits", "gpu_audit", "gpu_timeout")
+        for key in ("gpu_emulate", "gpu_as", "gpu_launch_limits", "gpu_audit", "gpu_timeout")
         if (value := config.getoption(key))
     ]
     if config.getoption("gpu_isolate"):

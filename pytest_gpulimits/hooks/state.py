@@ -71,7 +71,7 @@ class RunState:
         settings = self.settings
         rocm_limits = "rocm" in (settings.launch_limits, settings.audit)
         known = self.inventories.get(current_mask())
-        return Machine(settings.emulate, settings.memory, rocm_limits, known)
+        return Machine(settings.emulate, settings.memory, rocm_limits, known, settings.card)
 
     @cached_property
     def device(self) -> "Device":

@@ -1,18 +1,30 @@
-"""Describe a launch that exceeds ROCm's limits, and find the line that made it (--gpu-audit)."""
+"""Describe a launch that another card would refuse, and find the line that made it."""
 
 import linecache
 import math
+import re
 import sys
 import sysconfig
+import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType
 
-from ..hardware.specs.profiles import HOST
+from ..hardware.native.callers import calling_libraries
+from ..hardware.native.cupti import demangle
+from ..hardware.specs.profiles import ARCHS, HOST
+from ..hardware.specs.records import DeviceInfo
 from ..hardware.specs.vendors import AMD, ROCM_MAX_THREADS
+from .current import check_log
 from .planner import CapPolicy, Launch, plan
 
 _MAX_NAME_LENGTH = 400
+
+# These ask the driver itself which GPU it has, and would choose other kernels on another card.
+_SELF_TUNING_LIBRARIES = re.compile(
+    r"lib(torch_cuda|cublas|cudnn|cudss|cufft|cusolver|cusparse|cutensor|nccl)|xla_cuda"
+)
+_SELF_TUNING_MODULES = "triton.runtime", "triton.compiler", "torch._inductor.runtime"
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,51 @@ class OversizedLaunch:
             f"  grid {legal.grid} is legal, if the kernel strides over its work. "
             "A library's ROCm build may choose another grid than it does here."
         )
+
+
+@dataclass(frozen=True)
+class OverfullLaunch:
+    """A launch with more dynamic shared memory than `card` has. `str()` gives the message."""
+
+    kernel: str
+    shared_bytes: int
+    card: DeviceInfo
+    origin: str
+
+    def __str__(self) -> str:
+        return (
+            f"{shortened(self.kernel)} was launched with {self.shared_bytes:,} bytes of dynamic "
+            f"shared memory\n  at {self.origin}\n"
+            f"  the limit on {self.card.name} is {ARCHS[self.card.arch].shared_bytes:,}. "
+            "C++ code that asks the driver sees the real GPU, and may choose another size there."
+        )
+
+
+def is_chosen_for_the_real_gpu() -> bool:
+    """Whether the launch that this thread is making would be another one on another card.
+
+    That holds for the vendor's libraries and the frameworks' own kernels. It holds for Triton's
+    too, which are judged by compiling them for the card.
+    """
+    frames = traceback.walk_stack(sys._getframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    if any(name.startswith(_SELF_TUNING_MODULES) for name in modules):
+        return True
+    return any(map(_SELF_TUNING_LIBRARIES.match, calling_libraries()))
+
+
+def note_if_rocm_refuses(kernel: str, launch: Launch, device: DeviceInfo) -> None:
+    """Leave a note on the running test if HIP would refuse or wrap a launch that `device` takes."""
+    axis = OversizedLaunch(kernel, launch, "").axis
+    if axis is None or device.limits.total_threads or (log := check_log()).note:
+        return
+    name, threads = "xyz"[axis], launch.grid[axis] * launch.block[axis]
+    option = "--gpu-launch-limits=rocm" if device.emulated else "--gpu-audit=rocm"
+    log.note = (
+        f"{shortened(demangle(kernel))} is launched with grid {launch.grid} and block "
+        f"{launch.block}. HIP would refuse or wrap that, as grid.{name} * block.{name} is "
+        f"{threads:,} and its limit is {ROCM_MAX_THREADS:,}; {option} makes it a failure"
+    )
 
 
 def shortened(kernel: str) -> str:

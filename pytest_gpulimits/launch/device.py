@@ -77,7 +77,7 @@ class Device:
         self._backend: KernelBackend = (
             EmulatorBackend(info.wave_size)
             if info.emulated or info.vendor is None
-            else CupyBackend(info, VENDORS[info.vendor])
+            else CupyBackend(machine.devices[0], VENDORS[info.vendor])
         )
         self._compiled: dict[tuple[str, str], BackendKernel] = {}
         self._compiling: dict[tuple[str, str], threading.Lock] = {}

@@ -14,7 +14,7 @@ from ..hardware.native.loading import load_first
 from ..hardware.native.runtime import CAPTURE_ERRORS
 from ..hardware.specs.records import DeviceInfo
 from . import planner
-from .audit import shortened
+from .audit import note_if_rocm_refuses, shortened
 
 # The packages whose frames are skipped in looking for the op's own line of Python.
 FRAMEWORKS = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
@@ -93,6 +93,9 @@ class LaunchLog:
             return
         if code in _BAD_LAUNCH_CODES:
             self._refused = launch
+        if not code:
+            sizes = planner.Launch(launch.grid, launch.block)
+            note_if_rocm_refuses(launch.symbol, sizes, self._device)
         if code or self.faulted or self._after_fault:
             return
         if capturing or not self._synchronize:

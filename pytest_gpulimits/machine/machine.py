@@ -12,6 +12,7 @@ from ..hardware.memory.virtual_memory import DeviceMemory, HipMemory, VirtualMem
 from ..hardware.native import cuda, nvml, process
 from ..hardware.native.runtime import NativeRuntime, Runtime
 from ..hardware.specs.matching import Facts
+from ..hardware.specs.other_card import presented_as
 from ..hardware.specs.profiles import HOST
 from ..hardware.specs.ranges import VersionRange
 from ..hardware.specs.records import DeviceError, DeviceInfo, Holding, RuntimeVersion
@@ -32,10 +33,11 @@ class Machine:
     """The devices, their memory and their runtimes. No device is queried until it is needed.
 
     Attributes:
-        memory_cap: The most device memory that tests may use (`--gpu-memory`).
+        memory_cap: The most device memory that tests may use (`--gpu-memory`, `--gpu-as`).
         mask: The device mask when the run began.
         pools: The frameworks' pools.
         _emulate: The device to emulate (`--gpu-emulate`).
+        _card: The card that the first GPU is presented as (`--gpu-as`).
         _rocm_limits: Whether ROCm's launch limits apply to any device.
         _unpooled: The bytes that this process held outside the pools, at the last exact reading.
         _known: An inventory that another process has already taken.
@@ -48,9 +50,11 @@ class Machine:
         memory_cap: int | None = None,
         rocm_limits: bool = False,
         inventory: Inventory | None = None,
+        card: DeviceInfo | None = None,
     ) -> None:
         self._emulate = emulate
-        self.memory_cap = memory_cap
+        self._card = card
+        self.memory_cap = _least(memory_cap, card.total_memory if card else None)
         self._rocm_limits = rocm_limits
         self.pools = Pools()
         self._unpooled = 0
@@ -87,8 +91,10 @@ class Machine:
 
     @cached_property
     def device(self) -> DeviceInfo:
-        """The device that tests run on: the first, with the memory cap and launch limits set."""
+        """The device that tests run on: the first, with the run's settings applied."""
         device = self.devices[0]
+        if self._card and not device.emulated:
+            device = presented_as(device, self._card)
         if self._rocm_limits:
             device = replace(device, limits=replace(device.limits, total_threads=ROCM_MAX_THREADS))
         return replace(device, total_memory=_least(device.total_memory, self.memory_cap))

@@ -24,6 +24,7 @@ class Hardware:
     launch_limits: str | None
     dry_run: bool
     fenced: bool
+    runs_on: str | None
 
     @classmethod
     def of(cls, machine: MachineRecord) -> "Hardware":
@@ -36,16 +37,18 @@ class Hardware:
             machine.launch_limits,
             machine.dry_run,
             machine.fenced,
+            machine.runs_on,
         )
 
     @property
     def real(self) -> bool:
-        """Whether kernels ran on a physical GPU."""
-        return not (self.emulated or self.dry_run) and self.name not in ("no GPU", UNKNOWN.name)
+        """Whether kernels ran on a physical GPU of this kind."""
+        is_pretended = self.emulated or self.dry_run or self.runs_on
+        return not is_pretended and self.name not in ("no GPU", UNKNOWN.name)
 
     @property
     def details(self) -> str:
-        emulated = "emulated" if self.emulated else None
+        emulated = "emulated" if self.emulated else self.runs_on and f"run on {self.runs_on}"
         limits = self.launch_limits and f"{self.launch_limits} limits"
         dry_run, fenced = "dry run" if self.dry_run else None, "fenced" if self.fenced else None
         return ", ".join(filter(None, (dry_run, emulated, self.arch, self.size, limits, fenced)))

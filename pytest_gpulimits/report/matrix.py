@@ -143,6 +143,8 @@ def _why_not_on_a_gpu(results: list[tuple[Source, TestRecord]]) -> str:
     )
     if not ran(test):
         return _with_reason(outcome_of(test), test.reason or test.fault)
+    if source.hardware.runs_on:
+        return f"ran only with --gpu-as, on {source.hardware.runs_on}"
     if source.hardware.dry_run:
         return "ran only as a dry run"
     return f"ran only {'emulated' if source.hardware.emulated else 'with no GPU'}"

@@ -29,6 +29,7 @@ class MachineRecord:
     dry_run: bool = False  # Launches were evaluated and not run, so no test ran on hardware.
     fenced: bool = False  # Every allocation was poisoned, and ended at an unmapped page.
     uuid: str | None = None  # The card's, which shows that two runs shared it.
+    runs_on: str | None = None  # Under --gpu-as, the name of the GPU that stood in for this card.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class TestRecord:
     whole: bool = False  # It asked for the whole card, with vram("all"). Its `need` is then None.
     reservations: tuple[ReservationRecord, ...] = ()
     uses_gpu_check: bool = False  # It asks for that fixture, though it may have made no trial.
+    note: str | None = None  # What its checks saw that would fail on other hardware.
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ _RUN_KEY2KIND = {
 _MACHINE_KEY2KIND = {
     **dict.fromkeys(("host", "name"), _TEXT),
     **dict.fromkeys(("arch", "vendor", "driver", "runtime", "launch_limits"), _OPTIONAL_TEXT),
-    "uuid": _OPTIONAL_TEXT,
+    **dict.fromkeys(("uuid", "runs_on"), _OPTIONAL_TEXT),
     **dict.fromkeys(("total_memory", "usable_memory"), _SIZE),
     **dict.fromkeys(("emulated", "dry_run", "fenced"), _FLAG),
 }
@@ -87,6 +87,7 @@ _TEST_KEY2KIND = {
     **dict.fromkeys(("need", "peak", "left"), _SIZE),
     **dict.fromkeys(("wait", "start", "stop"), _TIME),
     "ran": _FieldType("true, false or null", lambda value: value is None or type(value) is bool),
+    "note": _OPTIONAL_TEXT,
     "case": _COUNT,
     "need_from": _one_of(*get_args(NeedSource), None),
     **dict.fromkeys(("whole", "uses_gpu_check"), _FLAG),

@@ -11,7 +11,9 @@ from .outcome import Outcome, Status
 def compile_launches(watch: Watch, device: DeviceInfo) -> Outcome:
     """Return an outcome that names each kernel which cannot run on the device."""
     if device.vendor is None:
-        return Outcome(Status.OBSTACLE, "there is no card to compile for; name one in --gpu-emulate")
+        return Outcome(
+            Status.OBSTACLE, "there is no card to compile for; name one in --gpu-emulate"
+        )
     name2misfit, obstacle = dict[str, str](), watch.obstacle
     for name, inputs in watch.compiler_inputs:
         if name in name2misfit:

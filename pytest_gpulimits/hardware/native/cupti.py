@@ -36,8 +36,6 @@ _SYNCHRONIZE = 17  # cuCtxSynchronize
 _CALLS = (*_LAUNCH, *_LAUNCH_EX, *_BEGIN_CAPTURE, *_END_CAPTURE, _SYNCHRONIZE)
 _STREAM_PER_THREAD = 2  # The handle of a thread's default stream, which 0 may stand for.
 
-Sizes = list[int]  # The grid's x, y and z, then the block's.
-
 
 class _CallbackData(ctypes.Structure):
     _fields_ = (
@@ -109,7 +107,7 @@ def _candidates(driver_version: str | None) -> Iterator[str]:
 
 
 class LaunchSubscription:
-    """Calls `on_launch(symbol, sizes)` for each launch of more than `least` threads.
+    """Calls `on_launch` for each launch of more than `least` threads or `shared_bytes` bytes.
 
     It is active between `start` and `stop`.
 
@@ -122,7 +120,11 @@ class LaunchSubscription:
     """
 
     def __init__(
-        self, driver_version: str | None, least: int, on_launch: Callable[[str, Sizes], None]
+        self,
+        driver_version: str | None,
+        least: int,
+        on_launch: Callable[[DriverLaunch], None],
+        shared_bytes: int = 2**32,
     ) -> None:
         library = load_first(_candidates(driver_version))
         if library is None:
@@ -135,7 +137,7 @@ class LaunchSubscription:
         self.listener: Listener | None = None
         self._subscriber = c_void_p()
         self._synchronized = self.met_profiler = False
-        self._least, self._on_launch = least, on_launch
+        self._least, self._shared_bytes, self._on_launch = least, shared_bytes, on_launch
         self._capturing: set[int] = set()
         self._callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint, c_void_p)(self._on_call)
 
@@ -164,9 +166,9 @@ class LaunchSubscription:
                 self.met_profiler = True
             if self.listener:
                 self.listener.before(launch, capturing=bool(self._capturing))
-            sizes = [*launch.grid, *launch.block]
-            if math.prod(sizes) > self._least:
-                self._on_launch(launch.symbol, sizes)
+            threads = math.prod((*launch.grid, *launch.block))
+            if threads > self._least or launch.shared_bytes > self._shared_bytes:
+                self._on_launch(launch)
 
     def _after(self, call: int, data: _CallbackData) -> None:
         code = c_int.from_address(data.functionReturnValue).value
@@ -214,7 +216,7 @@ _started: list[LaunchSubscription] = []  # The one that is active, if any. CUPTI
 @cache
 def _own_subscription(driver_version: str | None) -> LaunchSubscription | None:
     try:
-        return LaunchSubscription(driver_version, 2**192, lambda symbol, sizes: None)
+        return LaunchSubscription(driver_version, 2**192, lambda launch: None)
     except MissingToolError:
         return None
 

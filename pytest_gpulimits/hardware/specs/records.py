@@ -35,6 +35,7 @@ class DeviceInfo:
     - `system_runtime_version`: that of the installed runtime. A framework may bundle another.
     - `features`: an AMD device's target features, such as "sramecc+:xnack-".
     - `carved_out`: whether an APU's memory is set aside by the firmware, outside the host's total.
+    - `runs_on`: under --gpu-as, the name of the real GPU that stands in for this card.
     """
 
     arch: str
@@ -52,6 +53,7 @@ class DeviceInfo:
     system_runtime_version: str | None = None
     features: str = ""
     carved_out: bool = False
+    runs_on: str | None = None
 
     @property
     def uses_host_memory(self) -> bool:
@@ -63,6 +65,8 @@ class DeviceInfo:
         """The device's name for use in messages, such as "emulated H100 (sm_90)"."""
         if self.vendor is None:
             return "the host emulator"
+        if self.runs_on:
+            return f"{self.runs_on} as {self.name} ({self.arch})"
         return f"{'emulated ' if self.emulated else ''}{self.name} ({self.arch})"
 
 

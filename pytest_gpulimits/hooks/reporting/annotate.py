@@ -37,6 +37,7 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
     facts["need_is_fixed"] = not (vram and (vram.computed or vram.whole))
     by_rule = test.requirements.marker2origin.get("vram")
     facts["need_from"] = None if not vram else "rule" if by_rule else "marker"
+    facts["note"] = test.check_log.note if test.check_log else None
     facts["out_of_memory"] = bool(test.out_of_memory)
     if fencing := test.fencing:
         facts["fence"] = {"allocations": fencing.allocations, "gaps": list(fencing.gaps)}

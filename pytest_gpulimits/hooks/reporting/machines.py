@@ -24,4 +24,5 @@ def machine_record(run: RunState, *, has_device: bool) -> MachineRecord:
         dry_run=run.settings.dry_run,
         fenced=run.settings.fence,
         uuid=device.uuid,
+        runs_on=device.runs_on,
     )

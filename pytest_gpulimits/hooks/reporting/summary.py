@@ -1,6 +1,6 @@
 """Print the device in pytest's header, and the devices and GPU tests in its terminal summary."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -22,6 +22,8 @@ class Summary:
     def pytest_report_header(self) -> str | None:
         if self._run.settings == Settings():
             return None
+        if cards := self._run.settings.cards:
+            return f"gpulimits: one worker for each of {', '.join(each.name for each in cards)}"
         # The runtime's version depends on what the tests import, so only the summary has it.
         dry_run = self._run.settings.dry_run
         return f"gpulimits: {self._run.machine.describe(with_runtime=False, dry_run=dry_run)}"
@@ -49,8 +51,17 @@ class Summary:
             )
             for line in (*fence_lines(facts), *digest(self._collector.tests(), context)):
                 terminalreporter.write_line(f"  {line}")
+            for line in self._card_lines():
+                terminalreporter.write_line(f"  {line}")
         if self._collector.written:
             terminalreporter.write_line(f"gpulimits: {self._collector.written}")
+
+    def _card_lines(self) -> Iterator[str]:
+        from ...report.cards import card_table, note_lines
+
+        yield from note_lines(self._collector.tests())
+        if self._run.settings.cards:
+            yield from card_table(self._collector.record_so_far())
 
     def _rules_advice(self, test_ids: Collection[str]) -> str | None:
         from .rules_advice import rules_advice

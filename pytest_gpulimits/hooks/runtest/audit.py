@@ -1,17 +1,22 @@
-"""--gpu-audit: fail a GPU test that makes a launch which ROCm would refuse or wrap."""
+"""Fail a GPU test for a launch that ROCm (--gpu-audit) or another card (--gpu-as) would refuse."""
 
+import math
 import threading
 from dataclasses import dataclass, field
 
 import pytest
 
-from ...exceptions import LaunchLimitError, UnsupportedError
-from ...hardware.native.cupti import LaunchSubscription, demangle
+from ...exceptions import LaunchLimitError, MissingToolError, UnsupportedError
+from ...hardware.native.cupti import DriverLaunch, LaunchSubscription, demangle
+from ...hardware.specs.profiles import ARCHS
+from ...hardware.specs.records import DeviceInfo
 from ...hardware.specs.vendors import NVIDIA, ROCM_MAX_THREADS
-from ...launch.audit import OversizedLaunch, origin
+from ...launch.audit import OverfullLaunch, OversizedLaunch, is_chosen_for_the_real_gpu, origin
 from ...launch.planner import as_launch
 from ..state import RunState
 from .running import GpuTest
+
+_NO_LIMIT = 2**192
 
 
 @dataclass
@@ -19,29 +24,51 @@ class Audit:
     """The run's CUPTI subscription. It is held for one test at a time, so others can profile.
 
     thread: the thread that runs the tests, whose stack names a launch made on another.
+    device: the card that the launches must fit.
+    most_threads, most_shared: what a launch may have, in threads and in bytes.
+    option: the one that has asked for the audit, for messages.
     watching: whether the running test is being watched.
     findings: the oversized launches of the current phase, each once.
     """
 
     thread: int
+    device: DeviceInfo
+    most_threads: int
+    most_shared: int
+    option: str
     watch: LaunchSubscription | None = None
     watching: bool = False
-    findings: dict[OversizedLaunch, None] = field(default_factory=dict)
+    findings: dict[OversizedLaunch | OverfullLaunch, None] = field(default_factory=dict)
 
-    def on_launch(self, symbol: str, sizes: list[int]) -> None:
-        launch = as_launch(sizes[:3], sizes[3:])
-        self.findings[OversizedLaunch(demangle(symbol), launch, origin(self.thread))] = None
+    def on_launch(self, launch: DriverLaunch) -> None:
+        if math.prod((*launch.grid, *launch.block)) > self.most_threads:
+            sizes, line = as_launch(launch.grid, launch.block), origin(self.thread)
+            self.findings[OversizedLaunch(demangle(launch.symbol), sizes, line)] = None
+        if launch.shared_bytes > self.most_shared and not is_chosen_for_the_real_gpu():
+            name, line = demangle(launch.symbol), origin(self.thread)
+            self.findings[OverfullLaunch(name, launch.shared_bytes, self.device, line)] = None
+
+    def advise_unwatched(self, test: GpuTest, reason: str) -> None:
+        test.advice.append(f"{self.option} did not watch all of {test.item.nodeid}: {reason}")
 
 
 _audit_key = pytest.StashKey[Audit]()
 
 
+def _new_audit(run: RunState) -> Audit:
+    device, rocm = run.machine.device, run.settings.audit
+    most_threads = ROCM_MAX_THREADS if rocm else _NO_LIMIT
+    most_shared = ARCHS[device.arch].shared_bytes if device.runs_on else _NO_LIMIT
+    option = "--gpu-audit" if rocm else "--gpu-as"
+    return Audit(threading.get_ident(), device, most_threads, most_shared, option)
+
+
 def start(run: RunState, test: GpuTest, *, late: bool) -> None:
     """Watch the launches of every library. `late` means that the test has begun already."""
-    if not run.settings.audit:
+    if not (run.settings.audit or run.settings.card):
         return
     device, is_first = run.machine.device, _audit_key not in run.config.stash
-    audit = run.config.stash.setdefault(_audit_key, Audit(threading.get_ident()))
+    audit = run.config.stash.setdefault(_audit_key, _new_audit(run))
     if device.emulated:
         if is_first:
             test.advice.append(
@@ -50,19 +77,24 @@ def start(run: RunState, test: GpuTest, *, late: bool) -> None:
             )
         return
     if late:
-        _advise_unwatched(
+        audit.advise_unwatched(
             test, "it became a GPU test only when it called get_device(); give it a marker"
         )
     try:
         if device.vendor != NVIDIA.name:
             raise UnsupportedError("CUPTI is for NVIDIA GPUs")
         audit.watch = audit.watch or LaunchSubscription(
-            device.driver_version, ROCM_MAX_THREADS, audit.on_launch
+            device.driver_version, audit.most_threads, audit.on_launch, audit.most_shared
         )
         audit.watch.start()
         audit.watching = True
-    except UnsupportedError as error:
-        _advise_unwatched(test, str(error))
+    except (MissingToolError, UnsupportedError) as error:
+        if run.settings.audit and isinstance(error, MissingToolError):
+            raise
+        if run.settings.audit or audit.watch:
+            audit.advise_unwatched(test, str(error))
+        elif is_first:
+            test.advice.append(f"--gpu-as holds only Triton's launches to the card: {error}")
 
 
 def raise_findings(run: RunState, test: GpuTest, call: pytest.CallInfo[None]) -> Exception | None:
@@ -73,14 +105,17 @@ def raise_findings(run: RunState, test: GpuTest, call: pytest.CallInfo[None]) ->
     if call.when == "teardown":
         audit.watching = False
         if not audit.watch.stop() and not run.fault:
-            _advise_unwatched(
+            audit.advise_unwatched(
                 test, "something shut CUPTI down, as torch.profiler does when it ends"
             )
         if audit.watch.met_profiler:
-            test.advice.append("--gpu-audit holds CUPTI, so torch.profiler may miss GPU activity")
+            test.advice.append(
+                f"{audit.option} holds CUPTI, so torch.profiler may miss GPU activity"
+            )
     findings, audit.findings = audit.findings, {}
-    test.advice += [str(finding) for finding in findings if finding.axis is None]
-    illegal = [str(finding) for finding in findings if finding.axis is not None]
+    legal = [each for each in findings if isinstance(each, OversizedLaunch) and each.axis is None]
+    test.advice += map(str, legal)
+    illegal = [str(each) for each in findings if each not in legal]
     if not illegal:
         return None
     try:
@@ -98,7 +133,3 @@ def show_findings(
         report.sections.append((f"Captured --gpu-audit {call.when}", str(error)))
     elif error and report.failed:  # The message gives the user's line; the traceback does not.
         report.longrepr = f"LaunchLimitError: {error}"
-
-
-def _advise_unwatched(test: GpuTest, reason: str) -> None:
-    test.advice.append(f"--gpu-audit did not watch all of {test.item.nodeid}: {reason}")

@@ -45,7 +45,9 @@ class Shortage(NamedTuple):
     resource: str
 
     def __str__(self) -> str:
-        return f"needs {self.need:,} {_RESOURCE2UNIT[self.resource]}, and the limit is {self.limit:,}"
+        return (
+            f"needs {self.need:,} {_RESOURCE2UNIT[self.resource]}, and the limit is {self.limit:,}"
+        )
 
 
 class Compilable(Protocol):

@@ -15,13 +15,12 @@ from unittest import mock
 import triton
 
 from ...exceptions import UnsupportedError
+from ...frameworks.other_card import Patch as Patch
 from ...hardware.specs.profiles import ARCHS
 from ...hardware.specs.records import DeviceInfo
 
 # The releases that CI tests.
 OLDEST, NEWEST = "3.3", "3.9"
-
-Patch = tuple[object, str, object]  # An object, the name of its attribute, and a new value.
 
 
 class CompilerInput(NamedTuple):

@@ -70,9 +70,9 @@ class KernelBuild:
         sys.stdout = sys.stderr = io.StringIO()  # Triton prints the whole PTX if ptxas fails.
         answer: dict[str, Any] = {"figures": []}
 
-        def goes_on(*figures: int) -> bool:
-            answer["figures"] = figures
-            return to_machine_code and not shortage(Needs(*figures[:3]), device)
+        def goes_on(shared_bytes: int, tensor_columns: int, threads: int) -> bool:
+            answer["figures"] = figures = shared_bytes, tensor_columns, threads
+            return to_machine_code and not shortage(Needs(*figures), device)
 
         try:
             compat.compile_for(device, self.source, self.options, goes_on)
@@ -95,7 +95,9 @@ def _needs_of(ended: ForkResult, name: str) -> Needs:
     if ended.status == -signal.SIGALRM:
         raise UnsupportedError(f"Triton had not compiled {name} after {_TIME_LIMIT} s")
     if ended.status == -signal.SIGKILL:
-        raise UnsupportedError(f"the process that compiled {name} was killed, as for lack of memory")
+        raise UnsupportedError(
+            f"the process that compiled {name} was killed, as for lack of memory"
+        )
     # MLIR and LLVM print their reasons, and raise an error that gives none.
     printed = [line for line in ended.output.splitlines() if _is_diagnostic(line)][:2]
     if ended.value is None:

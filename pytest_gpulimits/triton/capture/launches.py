@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...hardware.specs.records import DeviceInfo, Dim3
 from ...launch import planner
+from ...launch.audit import note_if_rocm_refuses
 from ..analyses import provenance
 from ..analyses.accesses import Buffer
 from ..analyses.bugs import StrayAccess, noun, source_of
@@ -90,6 +91,7 @@ def evaluate_launch(
                 f"and {call.warps} warps: {violation}"
             )
             break
+        note_if_rocm_refuses(call.name, _launch(call, device), device)
         kernel, outputs = _bound(call)
         written += outputs
         buffers = [*kernel.buffers.values(), *kernel.pointees]
@@ -138,15 +140,19 @@ def _grid(call: KernelCall) -> Dim3:
     return planner.as_launch(call.grid, 1).grid
 
 
+def _launch(call: KernelCall, device: DeviceInfo) -> planner.Launch:
+    """Return the grid and the block that the driver is given."""
+    x, y, z = _grid(call)
+    return planner.as_launch((x * call.ctas, y, z), call.warps * device.wave_size)
+
+
 def _violation(call: KernelCall, device: DeviceInfo) -> str | None:
     """Say why the device would refuse the launch, or Triton drop it. Return None if it is legal."""
-    x, y, z = grid = _grid(call)
-    launch = planner.as_launch((x * call.ctas, y, z), call.warps * device.wave_size)
-    if violation := planner.violation(launch, device.limits):
+    if violation := planner.violation(_launch(call, device), device.limits):
         if call.ctas > 1:
             return f"num_ctas={call.ctas} multiplies grid.x, and {violation}"
         return violation
-    programs = math.prod(grid)
+    programs = math.prod(_grid(call))
     if (wrapped := ctypes.c_int32(programs).value) <= 0:
         return (
             f"Triton counts its {programs:,} programs in a C int, gets {wrapped:,}, and launches "

@@ -11,6 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from ...exceptions import UnsupportedError
+from ...hardware.specs.other_card import capability, driver_name
 from ...hardware.specs.profiles import ARCHS
 from ...hardware.specs.records import DeviceInfo
 from .compat import Patch
@@ -26,13 +27,12 @@ def shared_bytes(device: DeviceInfo) -> int:
 def cuda_queries(device: DeviceInfo) -> list[Patch]:
     """Return the patches that make `torch.cuda` describe `device`. Libraries ask as they load."""
     amd, arch = device.vendor == "amd", ARCHS[device.arch]
-    digits = device.arch.removeprefix("sm_").removeprefix("gfx")
-    major, minor = (digits[:-2], digits[-2]) if amd else (digits[:-1], digits[-1])
+    major, minor = capability(device)
     properties = SimpleNamespace(
-        name=f"{'AMD' if amd else 'NVIDIA'} {device.name}",
+        name=driver_name(device),
         gcnArchName=device.arch,
-        major=int(major),
-        minor=int(minor),
+        major=major,
+        minor=minor,
         multi_processor_count=device.multiprocessors,
         total_memory=device.total_memory,
         warp_size=device.wave_size,

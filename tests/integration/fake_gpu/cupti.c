@@ -46,10 +46,11 @@ int cuptiEnableCallback(unsigned on, void *handle, int domain, unsigned call) {
 
 int cuptiUnsubscribe(void *handle) { subscriber = 0; memset(enabled, 0, sizeof enabled); return 0; }
 
+unsigned fakeSharedBytes; /* The dynamic shared memory of each launch. */
 static struct { unsigned call; const char *symbol; unsigned *sizes; } asked;
 
 static void *launch(void *unused) {
-    struct sizes { unsigned sizes[6], shared; void *stream; } config = {};
+    struct sizes { unsigned sizes[6], shared; void *stream; } config = {.shared = fakeSharedBytes};
     memcpy(config.sizes, asked.sizes, sizeof config.sizes);
     struct { void *first; struct sizes rest; } params = {&config};
     if (asked.call < 652) params.rest = config;
