@@ -52,9 +52,9 @@ class Checks:
         """Fail if the op breaks at a limit of size or layout, given one call: op(*args, **kwargs).
 
         If an argument, or a parameter of a module, requires a gradient, the backward pass is
-        checked too. `only` and `skip` name probes: races, axes, strides, tables, bounds, alignment,
-        stream and empty. `axes` has a string for each array, as in ["b t _", "b t"]: axes of one
-        name grow together, and _ never grows.
+        checked too. `only` and `skip` name probes: races, resources, axes, strides, tables, bounds,
+        alignment, stream and empty. `axes` has a string for each array, as in ["b t _", "b t"]:
+        axes of one name grow together, and _ never grows.
         """
         _check_callable(op)
         call, choice = Call(op, args, _keywords(kwargs, unknown)), ProbeChoice.read(only, skip)

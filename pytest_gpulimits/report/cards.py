@@ -5,25 +5,25 @@ from collections.abc import Iterator, Sequence
 from .escaping import visible
 from .matrix import Row, merge
 from .record import RunRecord, TestRecord
-from .results import PASSES, outcome_of
+from .results import outcome_of
 
 _MOST_NOTES = 5
 
 
 def card_table(record: RunRecord) -> Iterator[str]:
-    """Yield a table of outcomes by card: for each check, and each test that has not passed."""
+    """Yield a table of outcomes by card: for each check, and each test that fails or varies."""
     matrix = merge({"this run": record})
     table = [[*(f"{kind.name} ({kind.arch})" for kind in matrix.columns), ""]]
     for row in sorted(matrix.rows, key=lambda row: (row.id, row.case)):
         cells = [outcome_of(test) if test else "not run" for test in matrix.cells(row)]
-        if row.is_gpu_test and (_ops(row) or not set(cells) <= set(PASSES)):
+        if row.is_gpu_test and (_ops(row) or row.failures or len(set(cells)) > 1):
             table.append([*cells, f"{row.label} {_ops(row)}"])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:
         padded = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))
         yield visible("  ".join(padded).rstrip())
     if others := sum(row.is_gpu_test for row in matrix.rows) - len(table[1:]):
-        yield f"and {others} more passed on every card"
+        yield f"and {others} more, each with the same outcome on every card"
 
 
 def _ops(row: Row) -> str:

@@ -8,6 +8,7 @@ import signal
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .children import die_with_parent
@@ -44,11 +45,12 @@ def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
             finally:
                 os._exit(1)
         try:
-            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        except BaseException:  # Such as Ctrl-C, or another plugin's timeout.
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        finally:  # Also after Ctrl-C, or another plugin's timeout.
             os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-            raise
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)  # The programs that it has started, such as ptxas.
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         answer.seek(0)
         output.seek(0)
         return ForkResult(None if status else json.load(answer), status, output.read())
@@ -59,6 +61,7 @@ def _set_apart(output: int, seconds: int) -> None:
     import resource
 
     gc.disable()  # Freeing one of the parent's arrays would call the GPU's driver.
+    os.setpgid(0, 0)
     die_with_parent()
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

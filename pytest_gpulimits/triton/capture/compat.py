@@ -1,4 +1,4 @@
-"""Every use of a private name of Triton: intercepting launches, and compiling them."""
+"""The private names of Triton with which launches are intercepted, and compiled."""
 
 import hashlib
 import operator
@@ -465,7 +465,8 @@ def prepare_compiler(target: Any) -> None:
     import triton.compiler.code_generator  # noqa: F401
 
     backend_for(target).get_module_map()
-    backend_for(target).hash()
+    if target.backend == "cuda":
+        backend_for(target).hash()
 
 
 class _EndOfCompilation(BaseException):

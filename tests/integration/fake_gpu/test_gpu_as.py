@@ -144,7 +144,7 @@ import sys; del sys.modules["cupy"]  # It has too little for the plugin's other 
         [
             r"  NVIDIA A100 \(sm_80\) +NVIDIA L4 \(sm_89\)$",
             r"  failed +passed +test_it.py::test_it$",
-            "  and 1 more passed on every card",
+            "  and 1 more, each with the same outcome on every card",
         ]
     )
 
