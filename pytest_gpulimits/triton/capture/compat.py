@@ -295,8 +295,6 @@ def _compile_kernel(
     compiled: list[KernelCall], kernel: Any, args: Sequence[Any], given: Mapping[str, Any]
 ) -> None:
     """Bind the arguments as `JITFunction.run` does, and compile the kernel as far as TTIR."""
-    from triton.compiler import ASTSource
-
     kwargs = {name: value for name, value in given.items() if name not in ("grid", "warmup")}
     if getattr(kernel, "is_gluon", bool)():
         raise UnsupportedError(f"{kernel.__name__} is a Gluon kernel, which has no TTIR")
@@ -317,6 +315,8 @@ def _compile_kernel(
     except Exception as error:
         raise RefusedByTriton(error) from None
     try:
+        from triton.compiler import ASTSource
+
         types = [kind for kind, *_ in specialization]
         leaves = list(_leaves(types, list(bound.values())))
         constants = {path: value for path, kind, value in leaves if kind == "constexpr"}
