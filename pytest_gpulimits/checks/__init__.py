@@ -1,4 +1,4 @@
-"""`gpu_check`: checks of a user's op that need no reference, as they compare the op with itself.
+"""`gpu_check`: checks of a user's op, which compare it with itself and with any reference.
 
 Probes ask for runs, engine.py makes them, and judge.py gives each its verdict. This module alone
 turns those into a test's failure or skip. docs/architecture.md follows one call from end to end.
@@ -28,7 +28,7 @@ from .trials import LimitsResult, Trial
 
 __tracebackhide__ = is_explained
 
-_OPTIONS = "kwargs", "axes", "only", "skip", "rtol", "atol"
+_OPTIONS = "kwargs", "reference", "axes", "sizes", "only", "skip", "rtol", "atol"
 
 
 class Checks:
@@ -42,27 +42,35 @@ class Checks:
         op: Callable[..., Any],
         *args: Any,
         kwargs: Mapping[str, Any] | None = None,
+        reference: Callable[..., Any] | None = None,
         axes: Sequence[str] | None = None,
+        sizes: Mapping[str, range | Sequence[int]] | None = None,
         only: Probes = None,
         skip: Probes = None,
         rtol: float | None = None,
         atol: float | None = None,
         **unknown: object,
     ) -> LimitsResult:
-        """Fail if the op breaks at a limit of size or layout, given one call: op(*args, **kwargs).
+        """Fail if the op breaks at another size, layout or mode, given op(*args, **kwargs).
 
         If an argument, or a parameter of a module, requires a gradient, the backward pass is
-        checked too. `only` and `skip` name probes: races, axes, strides, tables, bounds, alignment,
-        stream and empty. `axes` has a string for each array, as in ["b t _", "b t"]: axes of one
-        name grow together, and _ never grows.
+        checked too. `reference` is a plain function of the same arguments, which the op must agree
+        with. `axes` has a string for each array, as in ["b t _", "b t"]: axes of one name change
+        together, and _ never does. `sizes` has the lengths that the op promises for some of those
+        names. `only` and `skip` name probes, which docs/checks.md lists.
         """
         _check_callable(op)
-        call, choice = Call(op, args, _keywords(kwargs, unknown)), ProbeChoice.read(only, skip)
+        if reference is not None:
+            _check_callable(reference, "reference")
+        call = Call(op, args, _keywords(kwargs, unknown), reference)
+        choice = ProbeChoice.read(only, skip, has_reference=reference is not None)
         preset = partial(limits.run, choice=choice)
         error_of = partial(
             message.of_limits, probes=choice.names, skipped=choice.skipped, guessed=axes is None
         )
-        trials = self._check(call, preset, error_of, rtol, atol, axes=axes, can_be_dry=True)
+        trials = self._check(
+            call, preset, error_of, rtol, atol, axes=axes, sizes=sizes, can_be_dry=True
+        )
         return LimitsResult(tuple(trials))
 
     def rows(
@@ -100,6 +108,7 @@ class Checks:
         atol: float | None = None,
         *,
         axes: Sequence[str] | None = None,
+        sizes: object = None,
         exact: bool = False,
         can_be_dry: bool = False,
     ) -> list[Trial]:
@@ -109,7 +118,7 @@ class Checks:
         atol = None if atol is None else tolerance("atol", atol)
         with log.unfenced(), call.on_its_gpu(on_host=on_host):
             example = Example(call, on_host=on_host)
-            named = None if axes is None else axis_sets.named(example.passed, axes)
+            named = axis_sets.named(example.passed, axes, sizes)
             is_torch = all(each.framework.name == "torch" for each in example.toolkits)
             is_dry = can_be_dry and is_torch and bool(current.dry_runs)
             if is_dry:
@@ -130,10 +139,11 @@ class Checks:
         return trials
 
 
-def _check_callable(op: object) -> None:
+def _check_callable(op: object, name: str = "op") -> None:
     if not callable(op):
         raise ArgumentTypeError(
-            f"op is a {type(op).__name__}; give a function of the arrays, such as lambda x: f(x, 1)"
+            f"{name} is a {type(op).__name__}; give a function of the arrays, such as "
+            "lambda x: f(x, 1)"
         )
 
 

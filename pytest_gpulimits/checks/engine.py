@@ -17,6 +17,8 @@ from .trials import FAILED, NOT_CHECKED, Trial
 
 __tracebackhide__ = is_explained
 
+_MOST_KEPT_BYTES = 2**28
+
 
 class Engine:
     """Drives the probes of one check.
@@ -26,13 +28,14 @@ class Engine:
 
     Attributes:
         _key2trial: The trials so far. A failure's key is its probe and its series.
-        _key2done: The runs whose values a probe needs. The journal has the others.
+        _key2done: The latest runs whose values a probe needs. The journal has all, without values.
     """
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self._journal = runner, runner.journal
         self._key2trial: dict[tuple[str, str | int], Trial] = {}
         self._key2done: dict[str, tuple[Outcome, Comparison]] = {}
+        self._kept_bytes = 0
 
     @property
     def trials(self) -> list[Trial]:
@@ -81,7 +84,17 @@ class Engine:
         return self._evidence(control)
 
     def _done(self, variation: Variation) -> tuple[Outcome, Comparison] | None:
-        return self._key2done.get(variation.key) or self._journal.key2done.get(variation.key)
+        if variation.keeps_values:
+            return self._key2done.get(variation.key)
+        return self._journal.done(variation.key)
+
+    def _keep(self, key: str, outcome: Outcome, comparison: Comparison) -> None:
+        """Keep a run's values. A run whose values have been dropped is made again if need be."""
+        self._key2done[key] = outcome, comparison
+        self._kept_bytes += _host_bytes(outcome)
+        while self._kept_bytes > _MOST_KEPT_BYTES and len(self._key2done) > 1:
+            oldest, _ = self._key2done.pop(next(iter(self._key2done)))
+            self._kept_bytes -= _host_bytes(oldest)
 
     def _evidence(self, variation: Variation) -> Evidence:
         if variation.obstacle:
@@ -91,10 +104,9 @@ class Engine:
         current.check_log().show(f"running {variation.what}", 2)
         outcome = self.runner.run(variation)
         comparison = self._compare(variation, outcome)
+        self._journal.note(variation.key, outcome, comparison)
         if variation.keeps_values:
-            self._key2done[variation.key] = outcome, comparison
-        else:
-            self._journal.key2done[variation.key] = outcome.without_values(), comparison
+            self._keep(variation.key, outcome, comparison)
         return Evidence(variation, outcome, comparison)
 
     def _compare(self, variation: Variation, outcome: Outcome) -> Comparison:
@@ -149,6 +161,11 @@ class Engine:
     def _add(self, trial: Trial) -> None:
         self._key2trial[trial.probe, len(self._key2trial)] = trial
         current.check_log().show(str(trial), 1)
+
+
+def _host_bytes(outcome: Outcome) -> int:
+    """Return about what the values of a run take. They are read back as float64."""
+    return sum(8 * math.prod(each.values.shape) for each in outcome.results.values())
 
 
 def _elements(observation: Observation) -> int | None:

@@ -1,3 +1,13 @@
 """The checks use the fixtures of the arrays that they are built on."""
 
+import pytest
+
+from pytest_gpulimits.frameworks.toolkits import Toolkit
+
 from ..arrays.conftest import *  # noqa: F403
+
+
+@pytest.fixture
+def no_forks(monkeypatch):
+    """Run NumPy ops in this process, which is far quicker. For ops that cannot crash it."""
+    monkeypatch.setattr(Toolkit, "survives_fork", False)

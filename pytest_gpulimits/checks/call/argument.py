@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...frameworks import to_host
 from ...frameworks.protocol import Array, Framework
 from ...frameworks.toolkits import Toolkit, toolkit_for
@@ -72,6 +75,11 @@ class Argument:
         return self.framework.itemsize(self.values.dtype)
 
     @property
+    def dtype(self) -> str:
+        """NumPy's name for its dtype."""
+        return self.framework.label(self.values.dtype)
+
+    @property
     def kind(self) -> str:
         """The kind of its dtype, as in `numpy.dtype.kind`."""
         return self.framework.kind(self.values.dtype)
@@ -106,10 +114,36 @@ class Argument:
             strides[axis], step = step, step * max(1, shape[axis])
         return tuple(strides)
 
+    def slabs(self, axis: int) -> int:
+        """Return how many times the dense array runs through `axis`."""
+        return math.prod(self.shape[outer] for outer in self.order[: self.order.index(axis)])
+
     def holding(self, values: Array) -> "Argument":
         """Return this argument with other values: an array of any framework, of any shape."""
-        label = self.framework.label(self.values.dtype)
-        return replace(self, values=self.framework.cast(self.framework.adopt(values), label))
+        return replace(self, values=self.framework.cast(self.framework.adopt(values), self.dtype))
+
+    def cast(self, dtype: str) -> "Argument":
+        return replace(self, values=self.framework.cast(self.values, dtype))
+
+    def second_half(self) -> NDArray[np.bool_]:
+        """Return a mask of the values that lie in the second half of the dense array's memory."""
+        steps = zip(
+            np.indices(self.shape, sparse=True), self.dense_strides(self.shape), strict=True
+        )
+        return np.asarray(sum(index * stride for index, stride in steps) >= self.size // 2)
+
+    def changed_where(self, mask: NDArray[np.bool_], *, is_larger: bool) -> "Argument":
+        """Return this argument with larger or smaller values in the mask.
+
+        Integers may be indices, so they get the largest or the least of their own values.
+        """
+        values = to_host(self.values)
+        with np.errstate(all="ignore"):
+            if self.kind in "fc" or not values.size:
+                other = values * (2 if is_larger else 0.5)
+            else:
+                other = values.max() if is_larger else values.min()
+            return self.holding(np.where(mask, other, values))
 
     def taking(self, axis: int, indices: Array) -> "Argument":
         """Return this argument with the slices along `axis` that a NumPy array of indices names."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from ...exceptions import ArgumentTypeError, InputError, is_explained
 from ...frameworks.toolkits.numpy import Sizes
+from . import promises
 from .argument import Argument
+from .promises import Lengths
 
 __tracebackhide__ = is_explained
 
@@ -14,16 +16,35 @@ _MOST_SINGLES = 4  # A larger set that the op refuses is not tried one axis at a
 
 @dataclass(frozen=True)
 class AxisSet:
-    """Axes of one size that grow together.
+    """Axes whose lengths change together, with the other arguments that must follow them.
 
     Attributes:
         members: An argument's number and an axis of it, for each.
+        size: The set's length in the example. A member of another length keeps its ratio to this,
+            as query heads do to key heads.
         named: Whether the user has vouched for it.
+        integers: The names of the integer arguments that keep their ratio to the length.
+        offsets: The arguments that hold cumulative offsets along the axes.
+        promised: The lengths that the user has given in `sizes`. None means any.
     """
 
     members: tuple[tuple[int, int], ...]
     size: int
     named: bool = False
+    integers: tuple[str, ...] = ()
+    offsets: tuple[int, ...] = ()
+    promised: Lengths | None = None
+
+    def allows(self, length: int) -> bool:
+        return self.promised is None or length in self.promised
+
+    def is_simple(self, arguments: Sequence[Argument]) -> bool:
+        """Whether all of the axes have one length, and nothing else follows them."""
+        is_even = all(arguments[number].shape[axis] == self.size for number, axis in self.members)
+        return is_even and not (self.integers or self.offsets)
+
+    def overlaps(self, other: "AxisSet") -> bool:
+        return not set(self.members).isdisjoint(other.members)
 
     def axes_of(self, number: int) -> list[int]:
         return [axis for member, axis in self.members if member == number]
@@ -33,16 +54,20 @@ class AxisSet:
         """The arguments that have one of the axes."""
         return list(dict.fromkeys(number for number, _ in self.members))
 
-    def resized(self, number: int, shape: Sizes, length: int) -> Sizes:
-        """Return the shape of that argument when the axes have that length."""
-        return tuple(length if (number, a) in self.members else n for a, n in enumerate(shape))
+    def scaled(self, number: int, shape: Sizes, new: int, old: int) -> Sizes:
+        """Return the shape of that argument, once the set's length has gone from `old` to `new`."""
+        return tuple(
+            n * new // old if (number, axis) in self.members else n for axis, n in enumerate(shape)
+        )
 
     def describe(self, arguments: Sequence[Argument]) -> str:
         """Name the axes, as in "axis 1 of x and g, axis 0 of w"."""
         axis2names: dict[int, list[str]] = {}
         for number, axis in self.members:
             axis2names.setdefault(axis, []).append(arguments[number].name)
-        return ", ".join(f"axis {axis} of {listed(names)}" for axis, names in axis2names.items())
+        text = ", ".join(f"axis {axis} of {listed(names)}" for axis, names in axis2names.items())
+        following = [*self.integers, *(arguments[number].name for number in self.offsets)]
+        return f"{text} (with {listed(following)})" if following else text
 
 
 def listed(names: Iterable[str]) -> str:
@@ -51,8 +76,11 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def named(arguments: Sequence[Argument], axes: object) -> list[AxisSet]:
-    """Read the `axes` argument of `gpu_check.limits`."""
+def named(arguments: Sequence[Argument], axes: object, sizes: object) -> list[AxisSet] | None:
+    """Read the arguments `axes` and `sizes` of `gpu_check.limits`. None if neither is given."""
+    if axes is None:
+        promises.read(sizes, {})
+        return None
     form = 'one string for each array, such as ["b t _", "b t"]'
     texts = [axes] if isinstance(axes, str) else axes
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -71,16 +99,20 @@ def named(arguments: Sequence[Argument], axes: object) -> list[AxisSet]:
         for axis, word in enumerate(words):
             name2members.setdefault(word, []).append((number, axis))
     name2members.pop("_", None)
-    sets = []
+    name2size = {}
     for name, members in name2members.items():
-        sizes = sorted({arguments[number].shape[axis] for number, axis in members})
-        if len(sizes) > 1 or not sizes[0]:
+        found = sorted({arguments[number].shape[axis] for number, axis in members})
+        if len(found) > 1 or not found[0]:
             raise InputError(
-                f"axes gives the name {name!r} to axes of size {listed(map(str, sizes))}; axes "
+                f"axes gives the name {name!r} to axes of size {listed(map(str, found))}; axes "
                 "that grow together must have one size, which is not 0"
             )
-        sets.append(AxisSet(tuple(members), sizes[0], named=True))
-    return sets
+        name2size[name] = found[0]
+    name2lengths = promises.read(sizes, name2size)
+    return [
+        AxisSet(tuple(members), name2size[name], named=True, promised=name2lengths.get(name))
+        for name, members in name2members.items()
+    ]
 
 
 def guesses(shapes: Sequence[Sizes]) -> list[AxisSet]:

@@ -23,11 +23,12 @@ _SAMPLE_ELEMENTS = 2**20
 
 
 class Call(NamedTuple):
-    """A call as the user gave it."""
+    """A call as the user gave it. `reference` is a plain function of the same arguments."""
 
     op: Callable[..., Any]
     args: Sequence[object]
     kwargs: Mapping[str, object]
+    reference: Callable[..., Any] | None = None
 
     @property
     def name(self) -> str:
@@ -63,6 +64,7 @@ class Example:
         arguments: The arrays on the device: the positional ones, the keywords, and then the state
             of any modules. One that is given twice is listed once.
         passed: Those that are not the state of a module.
+        name2integer: The arguments that are plain integers, such as sizes.
         hidden: The names of the objects that hold arrays which we cannot vary.
         toolkit: That of the first.
         name2sample: A copy on the host of each one's first values, to be read after a GPU fault.
@@ -77,6 +79,8 @@ class Example:
         name2leaf = dict(call.leaves())
         self._add_arrays(name2leaf)
         self.passed = list(self.arguments)
+        self.name2integer = {name: leaf for name, leaf in name2leaf.items() if _is_integer(leaf)}
+        self._leaf_names = [name for name, _ in call.leaves()]
         self.hidden = [name for name, leaf in name2leaf.items() if nesting.hides_array(leaf)]
         self.toolkit = self.arguments[0].toolkit
         self.modules = _module_state({"self": getattr(call.op, "__self__", call.op), **name2leaf})
@@ -112,15 +116,19 @@ class Example:
         """Return the place in `arguments` of one of the user's arrays. None for anything else."""
         return self._id2number.get(id(leaf))
 
-    def with_arrays(self, arrays: Sequence[Array], seed: int) -> Call:
-        """Return the call, with `arrays` in the places of `arguments`.
+    def with_arrays(
+        self, arrays: Sequence[Array], seed: int, name2integer: Mapping[str, int]
+    ) -> Call:
+        """Return the call, with `arrays` in the places of `arguments`, and some other integers.
 
         Any other array, such as a list of lengths on the host, is copied, as the op may change it.
         A random generator is replaced by one that starts from `seed`.
         """
-        toolkits = _loaded_toolkits()
+        toolkits, names = _loaded_toolkits(), iter(self._leaf_names)
 
         def choose(leaf: Any) -> Any:
+            if (name := next(names)) in name2integer:
+                return type(leaf)(name2integer[name])
             if (number := self.number_of(leaf)) is not None:
                 return arrays[number]
             framework = None if isinstance(leaf, np.generic) else framework_of(leaf)
@@ -128,7 +136,8 @@ class Example:
                 return toolkit_for(framework).snapshot(leaf) if framework.is_mutable else leaf
             return next(filter(None, (each.new_generator(leaf, seed) for each in toolkits)), leaf)
 
-        return Call(self.call.op, *nesting.replaced([self.call.args, self.call.kwargs], choose))
+        args, kwargs = nesting.replaced([self.call.args, self.call.kwargs], choose)
+        return self.call._replace(args=args, kwargs=kwargs)
 
     def with_state(self, arrays: Sequence[Array], function: Callable[[], Any]) -> Any:
         """Return `function()`, during which the modules hold their part of `arrays`."""
@@ -136,6 +145,10 @@ class Example:
             return function()
         name2array = {name: arrays[number] for name, number in self.state2number.items()}
         return self.modules.call(name2array, function)
+
+
+def _is_integer(value: object) -> bool:
+    return type(value) is int or isinstance(value, np.integer)
 
 
 def _framework_here(value: object, on_host: bool) -> Framework | None:

@@ -73,8 +73,8 @@ def _on_values(variation: Variation, name: str, difference: Difference | None) -
     if isinstance(expected, Same) and expected.reference.size:
         reading, shape = variation.reading, expected.reference.shape
         # A result with as many rows as the table may have been shifted with it.
-        is_shifted = isinstance(reading, LastRows) and shape[:1] == (reading.size,)
-        got = f"[-{shape[0]}:]" if is_shifted else ""
+        is_shifted = isinstance(reading, LastRows) and reading.size in shape
+        got = f"[{', '.join(f'-{size}:' for size in shape)}]" if is_shifted else ""
         return Assertion(name, got, rtol=expected.tolerance.rtol, has_nan=has_nan)
     if not isinstance(expected, Repeated) or not expected.relation.reference.size:
         return None

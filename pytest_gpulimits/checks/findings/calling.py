@@ -11,7 +11,7 @@ from ...frameworks import framework_of
 from ..call import nesting
 from ..call.axis_sets import listed
 from ..call.example import RESULT, Example
-from ..run.upstream import SteppedUpstream
+from ..run.upstream import StridedUpstream
 from ..run.variation import Mode
 
 _LITERALS = type(None), type(...), int, float, complex, str, bytes, slice, range
@@ -71,7 +71,7 @@ class _CallWriter:
         for name, number in example.state2number.items():
             assert example.modules is not None
             lines += example.modules.source(name, self._variables[number], self.name_of)
-        _, args, kwargs = example.call
+        args, kwargs = example.call.args, example.call.kwargs
         args, kwargs = nesting.replaced([args, dict(kwargs)], self._leaf, self._object)
         words = [*map(repr, args), *([f"**{kwargs!r}"] if kwargs else [])]
         comment = f"Supply {listed(self.supplied)}, as in the check."
@@ -104,7 +104,7 @@ def function(
         for suffix in ("", ".grad")
     }
     lines += [*wait, f"return {', '.join(name2source.get(e, e) for e in returned) or RESULT}"]
-    parameters = [*names, "step=1"] if isinstance(mode.upstream, SteppedUpstream) else names
+    parameters = [*names, "step=1"] if isinstance(mode.upstream, StridedUpstream) else names
     return [f"def run({', '.join(parameters)}):", *(f"    {line}" for line in lines)]
 
 
@@ -114,7 +114,7 @@ def _backward(example: Example, mode: Mode, ends: Sequence[str], scaled: bool) -
         lines.append("late = [torch.full_like(y, numpy.nan) for y in ends]")
         lines.append(example.toolkit.busy_stream_source()[-1])
         gradients = "[w.copy_(y.detach()) for w, y in zip(late, ends)]"
-    elif isinstance(mode.upstream, SteppedUpstream):
+    elif isinstance(mode.upstream, StridedUpstream):
         gradients = "[torch.stack([y.detach()] * step, -1)[..., 0] for y in ends]"
     else:
         gradients = f"[y.detach().{'sign' if scaled else 'clone'}() for y in ends]"

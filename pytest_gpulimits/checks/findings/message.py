@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from ...exceptions import SizeRefusedError, UnsupportedError
-from ..learning.growth import NAME_THE_AXES
+from ..learning.resized import NAME_THE_AXES
 from ..trials import FAILED, NOT_CHECKED, PASSED, REFUSED, Trial
 
 LIMIT = 2**31

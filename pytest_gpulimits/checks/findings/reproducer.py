@@ -13,7 +13,7 @@ from ..run.layouts import Dense, Filled, Surrounded
 from ..run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
 from ..run.runner import Runner
-from ..run.upstream import SteppedUpstream
+from ..run.upstream import StridedUpstream
 from ..run.variation import Variation
 from . import assertions, calling
 from .calling import variable
@@ -63,7 +63,7 @@ def script(
         lines += _arriving_late(example, layouts, failing)
     if is_stray and (isinstance(variation.memory, FencedMemory) or _has_poison_around(variation)):
         lines.append(f"# {_SANITIZE}")
-    if isinstance(mode.upstream, SteppedUpstream):
+    if isinstance(mode.upstream, StridedUpstream):
         failing.append("step=2")
     lines.append(f"{'got = ' if checks else ''}run({', '.join(failing)})")
     for each in checks:
@@ -74,7 +74,7 @@ def script(
 
 def _has_poison_around(variation: Variation) -> bool:
     memory, mode = variation.memory, variation.mode
-    is_plain_call = not isinstance(mode.upstream, SteppedUpstream)
+    is_plain_call = not isinstance(mode.upstream, StridedUpstream)
     return isinstance(memory, GuardedMemory) and memory.poisons and is_plain_call
 
 

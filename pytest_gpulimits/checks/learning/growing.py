@@ -8,29 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...frameworks import to_host
-from ..call import axis_sets
+from ..call import axis_sets, integers
 from ..call.argument import Argument
 from ..call.axis_sets import AxisSet
 from ..oracles import repeat
-from ..oracles.closeness import Tolerance, typical
 from ..oracles.oracle import Oracle
-from ..oracles.results import Result
 from ..oracles.same import Same
 from ..run.layouts import Dense
-from ..run.memory.kinds import GuardedMemory
 from ..run.outcome import Status
 from ..run.reading import Reading, Rows
 from ..run.variation import Variation
 from ..steps import Steps
-from .growth import MAY_BE_TIED, NAME_THE_AXES, Growth
+from . import resized
+from .growth import Growth
+from .resized import NAME_THE_AXES
 from .subject import Subject
+from .ties import ties
 
 # The repeats in the two small runs. Every later run also has 1 more than a multiple of 4, so that
 # an op that splits the axis in halves or quarters cuts the block at the same places.
 _REPEATS = 5, 9
 _STEP = 4
 
-_ZONE_REACH = 10  # A wrong guess may make the op overrun an argument by its size times the repeats.
 _WHOLE_ELEMENTS = 2**22  # The second small run reads a result whole, up to this size.
 
 
@@ -49,13 +48,26 @@ class Rejected(NamedTuple):
 def growths(subject: Subject) -> Steps[list[Growth | Rejected]]:
     """Return each set of axes that can grow, and each guess for which none can.
 
-    Several probes ask for this. The engine makes each of its runs only once.
+    A set that offsets, integers or a ratio tie to more than equal sizes comes from `ties`.
     """
-    shapes, named = [each.shape for each in subject.example.arguments], subject.settings.named_axes
+    if "growths" in subject.learnt:
+        learnt: list[Growth | Rejected] = subject.learnt["growths"]
+        return learnt
+    arguments, named = subject.example.arguments, subject.settings.named_axes
+    shapes = integers.resizable_shapes(arguments)
+    tied = [
+        each.axes
+        for each in (yield from ties(subject))
+        if each.can_change and not (each.is_precaution or each.axes.is_simple(arguments))
+    ]
     axes2found: dict[AxisSet, Growth | Rejected] = {}
+    for axes in tied:
+        axes2found[axes] = yield from learn(subject, axes)
     for axes in axis_sets.guesses(shapes) if named is None else named:
-        if axes not in axes2found:
+        is_free = not any(map(axes.overlaps, tied)) and all(shapes[n] for n in axes.numbers)
+        if is_free and axes not in axes2found:
             axes2found.update((yield from _guess_or_alternatives(subject, axes)))
+    subject.learnt["growths"] = list(axes2found.values())
     return list(axes2found.values())
 
 
@@ -65,7 +77,7 @@ def _guess_or_alternatives(
     found = yield from learn(subject, guess)
     others: dict[AxisSet, Growth | Rejected] = {}
     if isinstance(found, Rejected) and not guess.named:
-        shapes, covered = [each.shape for each in subject.example.arguments], set[object]()
+        shapes, covered = integers.resizable_shapes(subject.example.arguments), set[object]()
         for axes in axis_sets.alternatives(shapes, guess, refused=found.was_refused):
             if covered.isdisjoint(axes.members):
                 other = yield from learn(subject, axes)
@@ -78,7 +90,7 @@ def _guess_or_alternatives(
 def learn(subject: Subject, axes: AxisSet) -> Steps[Growth | Rejected]:
     """Learn how the op follows those axes of the example."""
     what = axes.describe(subject.example.arguments)
-    found = yield from _learn(subject, _unlearnt(axes, what, subject.base.layouts, {}))
+    found = yield from _learn(subject, _unlearnt(subject, axes, what, subject.base.layouts, {}))
     if isinstance(found, Rejected):
         return found
     if min(axes.numbers) >= len(subject.example.passed) and not found.returns_more:
@@ -105,16 +117,23 @@ def learn_resized(
     changes = axis_sets.listed(f"{other.what} at length {length:,}" for other, length in others)
     # The user has vouched for the axes only beside the example's other sizes.
     axes, what = replace(growth.axes, named=False), f"{growth.what}, with {changes}"
-    found = yield from _learn(subject, _unlearnt(axes, what, tuple(layouts), name2resized))
+    found = yield from _learn(subject, _unlearnt(subject, axes, what, tuple(layouts), name2resized))
     return replace(found, goes_far=growth.goes_far) if isinstance(found, Growth) else found
 
 
 def _unlearnt(
-    axes: AxisSet, what: str, base: tuple[Dense, ...], name2resized: Mapping[str, frozenset[int]]
+    subject: Subject,
+    axes: AxisSet,
+    what: str,
+    base: tuple[Dense, ...],
+    name2resized: Mapping[str, frozenset[int]],
 ) -> Growth:
     blocks, period = _blocks([each.argument for each in base], axes)
     lengths = period * _REPEATS[0], period * _REPEATS[1]
-    return Growth(axes, what, base, blocks, period, lengths, _STEP * period, name2resized)
+    name2integer = {name: int(subject.example.name2integer[name]) for name in axes.integers}
+    return Growth(
+        axes, what, base, blocks, period, lengths, _STEP * period, name2resized, name2integer
+    )
 
 
 def _blocks(arguments: Sequence[Argument], axes: AxisSet) -> tuple[dict[int, Argument], int]:
@@ -128,17 +147,20 @@ def _blocks(arguments: Sequence[Argument], axes: AxisSet) -> tuple[dict[int, Arg
 
     def is_outermost(number: int) -> bool:
         each, axis = blocks[number], axes.axes_of(number)[0]
-        return each.dense_strides(each.shape)[axis] * size == each.size
+        return each.dense_strides(each.shape)[axis] * each.shape[axis] == each.size
 
     is_power_of_2 = size & (size - 1) == 0
     if len(axes.members) > len(blocks) or not (is_power_of_2 and any(map(is_outermost, blocks))):
         return blocks, size
-    rows = np.concatenate([np.roll(np.arange(size), turn) for turn in range(3)])
     for number, each in blocks.items():
         (axis,) = axes.axes_of(number)
+        own = each.shape[axis]
+        # Beside offsets, integers may describe the segments, which stay in their order.
+        turns = [0, 0, 0] if axes.offsets and each.kind not in "fc" else range(3)
+        rows = np.concatenate([np.roll(np.arange(own), turn) for turn in turns])
         blocks[number] = each.taking(axis, rows)
-        if size < 3 and each.kind in "fc":  # Too few rows to put in three orders.
-            blocks[number] = _scaled(blocks[number], axis, np.repeat([1, 0.75, 0.5], size))
+        if own < 3 and each.kind in "fc":  # Too few rows to put in three orders.
+            blocks[number] = _scaled(blocks[number], axis, np.repeat([1, 0.75, 0.5], own))
     return blocks, 3 * size
 
 
@@ -151,27 +173,25 @@ def _scaled(argument: Argument, axis: int, factors: NDArray[Any]) -> Argument:
 
 def _small_run(subject: Subject, growth: Growth, length: int, reading: Reading) -> Variation:
     """Return a run of a few repeats, between wide guard zones: a guess may be an invalid call."""
-    base = subject.base
-    assert isinstance(base.memory, GuardedMemory)
+    call = resized.unjudged(subject, f"{growth.what} at length {length:,}")
     return replace(
-        base.in_mode(upstream=base.mode.upstream and growth.upstream(length)),
-        what=f"{growth.what} at length {length:,}",
+        call,
         layouts=growth.layouts(length),
-        memory=replace(base.memory, reach=_ZONE_REACH),
+        mode=growth.mode(call.mode, length),
         reading=reading,
         need=4 * growth.argument_bytes(length),
-        time_limit=subject.settings.time_limit,
-        oracle=replace(base.oracle, name2expected={}),
         valid_because=growth.valid_because,
-        doubt=MAY_BE_TIED,
-        cure=NAME_THE_AXES,
-        is_large=True,
         keeps_values=True,
     )
 
 
 def _learn(subject: Subject, growth: Growth) -> Steps[Growth | Rejected]:
     short, long = growth.lengths
+    promised = growth.axes.promised
+    is_promised = promised is None or (isinstance(promised, range) and short in promised)
+    if not (is_promised and growth.axes.allows(long)):
+        reason = "sizes= leaves it too few lengths to grow"
+        return Rejected(Variation(growth.what, obstacle=reason, reported=False))
     run = _small_run(subject, growth, short, Rows(short, (), None, growth.name2resized))
     seen = yield run.as_experiment(keeps_values=True)
     if seen.is_clean:
@@ -192,17 +212,9 @@ def _learn(subject: Subject, growth: Growth) -> Steps[Growth | Rejected]:
         if grown := frozenset(axis for axis, (small, large) in sizes if small != large):
             name2grown[name] = grown
         is_steady = name in subject.tolerances and name not in subject.varying | subject.random
-        if is_steady and (relation := repeat.learn(few, more, _REPEATS, _tolerance(subject, few))):
+        if is_steady and (relation := repeat.learn(few, more, _REPEATS, subject.tolerance(few))):
             relations[name] = relation
     return replace(growth, relations=relations, name2grown=name2grown, triton=seen.outcome.triton)
-
-
-def _tolerance(subject: Subject, result: Result) -> Tolerance:
-    """Return the example's tolerance for a result, scaled as its values are."""
-    rtol, atol = subject.tolerances[result.name]
-    before = typical(subject.results[result.name].values)
-    ratio = typical(result.values) / before if before and subject.settings.atol is None else 1
-    return Tolerance(rtol, atol * ratio)
 
 
 def _goes_far(subject: Subject, growth: Growth) -> Steps[bool]:
@@ -215,22 +227,24 @@ def _goes_far(subject: Subject, growth: Growth) -> Steps[bool]:
     if any(growth.relations[name].follows for name in others.keys() & growth.relations.keys()):
         return True
     for name in name2number.keys() & growth.reference.keys():  # These are changed in place.
-        values, is_far = _repeated(growth, name2number[name])
+        argument = repeated(growth, name2number[name])
+        values, is_far = to_host(argument.values), argument.second_half()
         after = growth.reference[name].values
         if after.shape != values.shape:
             return True
         if not np.array_equal(after[is_far], values[is_far], equal_nan=True):
             return True
     expected = {
-        name: Same(each, _tolerance(subject, each))
+        name: Same(each, subject.tolerance(each))
         for name, each in others.items()
         if name in subject.tolerances and name not in subject.varying
     }
     run = _small_run(subject, growth, growth.lengths[0], Reading()).as_experiment()
     for is_larger in True, False:  # A maximum shows only larger values.
-        layouts = list(growth.base)
+        layouts = list(run.layouts)
         for number in growth.blocks:
-            layouts[number] = Dense(_with_other_far_values(growth, number, is_larger=is_larger))
+            each = repeated(growth, number)
+            layouts[number] = Dense(each.changed_where(each.second_half(), is_larger=is_larger))
         what = f"{run.what}, with {'larger' if is_larger else 'smaller'} values in its second half"
         seen = yield replace(run, what=what, layouts=tuple(layouts), oracle=Oracle(expected))
         if not seen.is_clean:
@@ -238,23 +252,9 @@ def _goes_far(subject: Subject, growth: Growth) -> Steps[bool]:
     return False
 
 
-def _repeated(growth: Growth, number: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Return an argument's values at the first small length, and a mask of its second half."""
-    block = growth.blocks[number]
-    values = to_host(block.values)
+def repeated(growth: Growth, number: int) -> Argument:
+    """Return an argument with its values at the first small length."""
+    argument, shape = growth.blocks[number], growth.layouts(growth.lengths[0])[number].shape
     for axis in growth.axes.axes_of(number):
-        values = values.take(np.arange(growth.lengths[0]) % growth.period, axis)
-    indices = np.indices(values.shape, sparse=True)
-    steps = zip(indices, block.dense_strides(values.shape), strict=True)
-    return values, np.asarray(sum(index * stride for index, stride in steps) >= values.size // 2)
-
-
-def _with_other_far_values(growth: Growth, number: int, *, is_larger: bool) -> Argument:
-    """Integers may be indices, so they get the largest or the least of their own values."""
-    block, (values, is_far) = growth.blocks[number], _repeated(growth, number)
-    with np.errstate(all="ignore"):
-        if block.kind in "fc" or not values.size:
-            other = values * (2 if is_larger else 0.5)
-        else:
-            other = values.max() if is_larger else values.min()
-        return block.holding(np.where(is_far, other, values))
+        argument = argument.taking(axis, np.arange(shape[axis]) % argument.shape[axis])
+    return argument

@@ -2,23 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...frameworks.toolkits.numpy import Sizes
 from ...hardware.memory.intervals import merged
 from ..call.argument import Argument
 from ..call.axis_sets import AxisSet
+from ..oracles.closeness import value_range
 from ..oracles.repeat import Relation
 from ..oracles.results import Result
-from ..run.layouts import Dense, Tiled
+from ..run.layouts import Continued, Dense, Tiled
 from ..run.outcome import TritonKernels
 from ..run.reading import Rows
 from ..run.upstream import RepeatedUpstream
+from ..run.variation import Mode
 
 _WINDOW_ELEMENTS = 2**13  # About how far a window reaches to each side, if rows are short.
-
-MAY_BE_TIED = "the axis may be tied to another size"
-NAME_THE_AXES = "name the axes that can grow with axes="
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,7 @@ class Growth:
         lengths: Two small lengths that are known to work. Each other is the first plus a multiple
             of `step`.
         name2resized: The axes of each array that were given another size before these grew.
+        name2integer: The example's values of the integer arguments that follow the axes.
         reference: The results at the first of `lengths`.
         relations: How they follow the length, for those results that do so by a known law.
         name2grown: The axes of each result whose sizes change with the length.
@@ -49,6 +49,7 @@ class Growth:
     lengths: tuple[int, int]
     step: int
     name2resized: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    name2integer: Mapping[str, int] = field(default_factory=dict)
     reference: Mapping[str, Result] = field(default_factory=dict)
     relations: Mapping[str, Relation] = field(default_factory=dict)
     name2grown: Mapping[str, frozenset[int]] = field(default_factory=dict)
@@ -91,19 +92,31 @@ class Growth:
     def round_down(self, length: float) -> int:
         return self.round_up(math.floor(length) - self.step + 1)
 
+    @property
+    def longest(self) -> float:
+        """The greatest length that the user has promised, and that the offsets' dtype can hold."""
+        promised = self.axes.promised
+        arrays = [self.base[number].argument for number in self.axes.offsets]
+        bounds = [value_range(each.dtype)[1] for each in arrays]
+        return min([math.inf if promised is None else promised[-1], *bounds])
+
     def layouts(self, length: int) -> tuple[Dense, ...]:
-        return tuple(
-            Tiled(block, self.axes.resized(number, block.shape, length))
-            if (block := self.blocks.get(number))
-            else layout
-            for number, layout in enumerate(self.base)
-        )
+        layouts = list(self.base)
+        for number, block in self.blocks.items():
+            shape = self.axes.scaled(number, block.shape, length, self.period)
+            layouts[number] = Tiled(block, shape)
+        for number in self.axes.offsets:
+            layouts[number] = Continued(self.base[number].argument, length // self.axes.size)
+        return tuple(layouts)
+
+    def mode(self, base: Mode, length: int) -> Mode:
+        """Return how to call the op at that length, given how the example is called."""
+        upstream = RepeatedUpstream(self.period, length - self.axes.size, self.name2resized)
+        integers = [(name, n * length // self.axes.size) for name, n in self.name2integer.items()]
+        return replace(base, upstream=base.upstream and upstream, integers=tuple(integers))
 
     def argument_bytes(self, length: int) -> int:
         return sum(each.reach * each.argument.itemsize for each in self.layouts(length))
-
-    def upstream(self, length: int) -> RepeatedUpstream:
-        return RepeatedUpstream(self.period, length - self.axes.size, self.name2resized)
 
     def windows(self, length: int, marks: Sequence[int] = ()) -> list[range]:
         """Return the rows to compare: at both ends, and around each of the `marks`."""

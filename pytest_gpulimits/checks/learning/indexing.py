@@ -1,81 +1,109 @@
-"""Find out whether an integer argument indexes an axis of the others."""
+"""Find out which axes each integer argument indexes, and so how short those may be made."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...frameworks import to_host
-from ..call.argument import Argument
+from ..call import integers
+from ..call.axis_sets import AxisSet
+from ..call.integers import Lookup, used_indices
 from ..oracles.oracle import Oracle
+from ..oracles.results import Result
 from ..steps import Steps
-from .growth import Growth
 from .subject import Subject
 
+_MOST_GUESSES = 12
 
-def used_indices(argument: Argument) -> NDArray[Any] | None:
-    """Return the values that could be indices, sorted. None if the argument holds no integers.
 
-    A negative value is taken for padding.
+def indexes(subject: Subject, lookup: Lookup) -> Steps[bool | None]:
+    """Whether the guess is right. None if that cannot be told.
+
+    It is if the results stay when the indices are exchanged for one another and the slices that
+    they name are moved likewise, and change when the slices stay. Those calls are valid either
+    way, as they have no larger index.
     """
-    if argument.kind not in "iu" or not argument.size:
+    arguments, per_row = subject.example.arguments, lookup.per_row
+    index, used = arguments[lookup.index], used_indices(arguments[lookup.index])
+    assert used is not None
+    rows = np.unique(used // per_row)
+    if per_row > 1:  # The last row may be there only in part.
+        rows = rows[:-1]
+    # Sorted indices that recur, as a sparse matrix's rows do, may have to stay sorted.
+    must_stay_sorted = integers.is_sorted(index) and len(used) < index.size
+    if len(rows) < 2 or subject.random or subject.settings.is_dry or must_stay_sorted:
         return None
-    values = np.unique(to_host(argument.values))
-    return values[values >= 0] if values[-1] >= 0 else None
-
-
-def holds_offsets(argument: Argument) -> bool:
-    """Whether it looks like the cumulative lengths of some sequences, which must stay in order."""
-    values = to_host(argument.values).astype(np.int64)
-    if values.ndim != 1 or len(values) < 2 or values[0]:
-        return False
-    steps = np.diff(values)
-    return bool(steps.min() >= 0 and (steps != 1).any())
-
-
-def indexes(
-    subject: Subject, number: int, members: Sequence[tuple[int, int]]
-) -> Steps[bool | None]:
-    """Whether argument `number` indexes those axes. None if that cannot be told.
-
-    It does if the results stay when its values are exchanged for one another, and the slices that
-    they name are moved likewise. That call is valid either way, as it has no new index.
-    """
-    arguments = subject.example.arguments
-    index, used = arguments[number], used_indices(arguments[number])
-    if used is None or len(used) < 2 or subject.random or holds_offsets(index):
-        return None
-    size = arguments[members[0][0]].shape[members[0][1]]
-    moved = np.arange(size)
-    moved[used] = np.roll(used, 1)
-    values = to_host(index.values)
-    changed = {number: index.holding(np.where(values < 0, values, moved[values.clip(0)]))}
-    for member, axis in members:
+    first, axis = lookup.members[0]
+    moved = np.arange(arguments[first].shape[axis])
+    moved[rows] = np.roll(rows, 1)
+    values = to_host(index.values).astype(np.int64)
+    row, within = np.divmod(values.clip(0), per_row)
+    changed = {
+        lookup.index: index.holding(np.where(values < 0, values, moved[row] * per_row + within))
+    }
+    call = subject.vary(f"{lookup.describe(arguments)}, permuted", oracle=Oracle())
+    call = call.forward_only().as_experiment(keeps_values=True)
+    alone = call.holding("the indices alone", changed)
+    for member, axis in lookup.members:
         changed[member] = changed.get(member, arguments[member]).taking(axis, moved.argsort())
-    layouts = {n: replace(subject.base.layouts[n], argument=each) for n, each in changed.items()}
-    call = subject.vary(f"{index.name} and the axes {members} permuted", layouts, oracle=Oracle())
-    seen = yield call.in_mode(upstream=None).as_experiment(keeps_values=True)
-    for name, result in seen.outcome.results.items():
-        if expected := subject.base.oracle.name2expected.get(name):
-            # A result that has the indexed axis, such as a table that is written to, moves with it.
-            axes = [axis for axis, length in enumerate(result.shape) if length == size]
-            versions = [result.values, *(result.values.take(moved, axis) for axis in axes)]
-            if all(expected.match(replace(result, values=each)).error > 1 for each in versions):
-                return False
-    return seen.outcome.is_ok
+
+    verdicts = []
+    for each in call.holding("the tables too", changed), alone:
+        seen = yield each
+        if not seen.outcome.is_ok:
+            return False
+        verdicts.append(all(_stays(subject, r, moved) for r in seen.outcome.results.values()))
+        if not verdicts[0]:
+            return False
+    return None if verdicts[1] else True
 
 
-def may_be_indexed(subject: Subject, growth: Growth) -> Steps[bool]:
-    """Whether another argument may hold indices or lengths along the axes."""
-    axes = growth.axes
-    for number, argument in enumerate(subject.example.arguments):
-        used = None if number in axes.numbers else used_indices(argument)
-        if used is None or used[-1] > axes.size:
+def _stays(subject: Subject, result: Result, moved: NDArray[np.int64]) -> bool:
+    """A result that has the indexed axis, such as a table that is written to, moves with it."""
+    expected = subject.base.oracle.name2expected.get(result.name)
+    if expected is None:
+        return True
+    axes = [axis for axis, length in enumerate(result.shape) if length == len(moved)]
+    versions = [result.values, *(result.values.take(moved, axis) for axis in axes)]
+    return any(expected.match(replace(result, values=each)).error <= 1 for each in versions)
+
+
+def lookups(subject: Subject, index: int) -> Steps[dict[Lookup, bool | None]]:
+    """Return the guesses for an argument that are confirmed. If none is, those that may be right.
+
+    Indices that count through several axes are guessed only if no single axis is confirmed.
+    """
+    open_guesses: dict[Lookup, bool | None] = {}
+    for paged in False, True:
+        guesses = integers.lookups_for(subject.example.arguments, index, paged=paged)
+        for lookup in guesses[:_MOST_GUESSES]:
+            verdict = yield from indexes(subject, lookup)
+            if verdict:
+                return {lookup: True}
+            if verdict is None and not paged:
+                open_guesses[lookup] = None
+    return open_guesses
+
+
+def least_length(subject: Subject, axes: AxisSet, *, returns_more: bool) -> Steps[int]:
+    """Return how short the axes can be cut, with every index and length in the call still valid.
+
+    `returns_more` says whether the shape of a result follows the axes.
+    """
+    least, arguments = 0, subject.example.arguments
+    for number, argument in enumerate(arguments):
+        used = used_indices(argument)
+        is_counter = number >= len(subject.example.passed) and not argument.shape
+        if used is None or number in axes.offsets or is_counter or axes.numbers == [number]:
             continue
-        if not growth.returns_more or used[-1] == axes.size:
-            return True
-        if (yield from indexes(subject, number, axes.members)) is not False:
-            return True
-    return False
+        largest = int(used[-1])
+        lookup2verdict = yield from lookups(subject, number)
+        into = [each for each in lookup2verdict if set(each.members) & set(axes.members)]
+        if into:
+            least = max(least, largest // into[0].per_row + 1)
+        elif any(lookup2verdict.values()):
+            continue  # It indexes other axes.
+        elif largest == axes.size or not (returns_more or number in axes.numbers):
+            least = max(least, largest + 1)  # It may hold lengths, or index in a way not guessed.
+    return min(least, axes.size)

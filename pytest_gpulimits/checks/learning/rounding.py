@@ -10,19 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...frameworks import dtype_name, to_host
+from ..call.argument import Argument
 from ..call.example import Example
 from ..oracles.closeness import Tolerance, default_rtol, epsilon, typical
-from ..oracles.difference import GROSS
+from ..oracles.difference import GROSS, Wrong
+from ..oracles.oracle import Oracle
 from ..oracles.results import Result
 from ..oracles.same import Same
-from ..run.layouts import Dense
 from ..run.variation import Variation
-from ..steps import Steps
+from ..steps import Observation, Steps
 from .subject import CheckSettings
 
 _DRAWS = 8  # How many times the example is run with inputs that are rounded otherwise.
 _NOISE_FACTOR = 16  # The default atol allows this many times what a result moves by in one.
 _LEEWAY_FACTOR = 4  # And any value may be off by this many times the most that it moves in all.
+_JUMP_FACTOR = 2
 
 
 class ExpectedValues(NamedTuple):
@@ -46,7 +48,7 @@ def expected_values(
     """`plain` is the example's call, and `results` are its results."""
     name2moves: dict[str, list[NDArray[Any]]] = {}
     if settings.atol is None and any(each.kind in "fc" for each in example.arguments):
-        name2moves = yield from _moves(plain, results)
+        name2moves = yield from moves_of(plain, results)
     floats = (example.name2sample[each.name] for each in example.arguments if each.kind in "fc")
     least_input = min(filter(None, map(typical, floats)), default=0)
     dtypes = [dtype_name(each.values.dtype) for each in example.arguments]
@@ -68,12 +70,18 @@ def expected_values(
     return found
 
 
-def _moves(plain: Variation, results: Mapping[str, Result]) -> Steps[dict[str, list[NDArray[Any]]]]:
-    """Return how far each value of each result moves, in several runs with nudged inputs."""
+def moves_of(
+    call: Variation, results: Mapping[str, Result], last_bit: float | None = None
+) -> Steps[dict[str, list[NDArray[Any]]]]:
+    """Return how far each value of each result moves, in several runs with nudged inputs.
+
+    `last_bit` is the least relative size of a nudge, for a call that computes in less precision.
+    """
     name2moves: dict[str, list[NDArray[Any]]] = {name: [] for name in results}
     for draw in range(_DRAWS):
-        layouts = tuple(_nudged(layout, draw) for layout in plain.layouts)
-        seen = yield replace(plain, what=f"inputs rounded otherwise {draw}", layouts=layouts)
+        nudged = {n: _nudged(each, draw, last_bit or 0) for n, each in enumerate(call.arguments)}
+        other = call.holding(f"rounded otherwise {draw} {last_bit}", nudged)
+        seen = yield replace(other, oracle=Oracle()).as_experiment(keeps_values=True)
         for name, moved in seen.outcome.results.items():
             if name in results and moved.shape == results[name].shape:
                 with np.errstate(all="ignore"):
@@ -82,16 +90,46 @@ def _moves(plain: Variation, results: Mapping[str, Result]) -> Steps[dict[str, l
     return name2moves
 
 
-def _nudged(layout: Dense, seed: int) -> Dense:
-    """Return the layout with a random half of its values short of their last bit."""
-    argument = layout.argument
-    last_bit = epsilon(dtype_name(argument.values.dtype))
+def _nudged(argument: Argument, seed: int, least_bit: float) -> Argument:
+    """Return the argument with a random half of its values short of their last bit."""
+    last_bit = epsilon(argument.dtype)
     if last_bit is None:
-        return layout
+        return argument
     chosen = np.random.default_rng([seed, *argument.name.encode()]).integers(2, size=argument.shape)
     with np.errstate(all="ignore"):
-        values = to_host(argument.values) * (1 - last_bit * chosen)
-    return replace(layout, argument=argument.holding(values))
+        return argument.holding(to_host(argument.values) * (1 - max(last_bit, least_bit) * chosen))
+
+
+def beyond_rounding(
+    call: Variation, like: Variation | None = None, last_bit: float | None = None
+) -> Steps[Observation]:
+    """Run a call as an experiment. If values differ, allow for how far rounding moves them there.
+
+    The example's tolerances may not suit other data, which can tie or be ill-conditioned. The moves
+    are those of `like`, a call with the same results, or by default the call's own.
+    """
+    seen = yield call.as_experiment()
+    differences = seen.evidence.comparison.differences
+    if not differences or any(each.kind is not Wrong.VALUES for each in differences):
+        return seen
+    like = replace(like or call, oracle=Oracle()).tagged("to be nudged")
+    results = (yield like.as_experiment(keeps_values=True)).outcome.results
+    name2moves = yield from moves_of(like, results, last_bit)
+    expected = dict(call.oracle.name2expected)
+    for name in {each.name for each in differences}:
+        same, moves = expected[name], name2moves.get(name)
+        if isinstance(same, Same) and moves and moves[0].shape == same.reference.shape:
+            expected[name] = replace(same, leeway=_leeway(same, np.max(moves, axis=0)))
+    oracle = replace(call.oracle, name2expected=expected)
+    return (yield call.tagged("with leeway", oracle=oracle).as_experiment())
+
+
+def _leeway(same: Same, most: NDArray[Any]) -> NDArray[Any]:
+    """Any value may move as far as one that has jumped or cancelled, which chance has picked."""
+    with np.errstate(all="ignore"):
+        is_unusual = most > same.tolerance.rtol * abs(same.reference.values * 1.0)
+    leeway = np.fmax(_LEEWAY_FACTOR * most, _JUMP_FACTOR * most[is_unusual].max(initial=0))
+    return np.asarray(leeway if same.leeway is None else np.fmax(leeway, same.leeway))
 
 
 def _same(

@@ -1,15 +1,17 @@
 """The op under test, with all that its example has shown. Every probe starts from this."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...hardware.specs.sizes import GIB, format_size
 from ..call.axis_sets import AxisSet
 from ..call.example import Example
-from ..oracles.closeness import Tolerance
+from ..oracles.closeness import Tolerance, typical
+from ..oracles.difference import GROSS
 from ..oracles.results import Result
+from ..oracles.same import Same
 from ..run.layouts import Dense
 from ..run.outcome import Outcome
 from ..run.variation import Variation
@@ -23,6 +25,7 @@ class CheckSettings:
         rtol, atol: The tolerances that the user gave.
         exact: Whether any error beyond the tolerances is a failure, and not just a gross one.
         named_axes: The axes that the user has said may grow. None leaves that to be guessed.
+        probes, skipped: The names of the probes that will run, and of those given in `skip`.
         on_host: Whether the device is emulated.
         is_dry: Whether this is a dry run, which evaluates Triton launches and compares nothing.
         room: The most real memory that a run may need.
@@ -37,6 +40,8 @@ class CheckSettings:
     is_dry: bool
     room: int
     time_limit: float
+    probes: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
 
     @property
     def has_tolerances(self) -> bool:
@@ -48,6 +53,21 @@ class CheckSettings:
             f"{math.ceil(need / GIB)} GiB of real memory would {purpose} it, "
             f"and this test may take {format_size(self.room)}"
         )
+
+
+@dataclass(frozen=True)
+class ReferenceUse:
+    """What the example has shown of the user's reference.
+
+    Attributes:
+        wide: The widest float that it takes. None if it takes only the op's own.
+        muted: The op's results that it does not give, so that no gradient may start from them.
+        is_coarse: Whether the op computes in less precision than its dtype has, as with TF32.
+    """
+
+    wide: str | None
+    muted: tuple[str, ...] = ()
+    is_coarse: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +88,9 @@ class Subject:
         repeats: The example's call again and again, for the probe `races`.
         poisoned: The example's call with poison around its arrays, and then with poison in all
             that it allocates, for the probe `bounds`.
+        reference: How to call the user's reference. None if there is none, or it has failed the
+            example, after which it would fail every other call too.
+        learnt: What several probes need, kept by the first that has learnt it.
     """
 
     example: Example
@@ -83,6 +106,8 @@ class Subject:
     peak: int
     repeats: tuple[Variation, ...]
     poisoned: tuple[Variation, ...]
+    reference: ReferenceUse | None = None
+    learnt: dict[str, Any] = field(default_factory=dict)
 
     @property
     def results(self) -> Mapping[str, Result]:
@@ -91,6 +116,42 @@ class Subject:
     @property
     def has_backward(self) -> bool:
         return any(each.origin == "gradient" for each in self.results.values())
+
+    @property
+    def steady(self) -> list[str]:
+        """The results whose values depend on the arguments' values alone."""
+        unsteady = self.varying | self.unreliable | self.base.oracle.name2doubt.keys()
+        return [name for name in self.tolerances if name not in unsteady]
+
+    def tolerance(self, result: Result) -> Tolerance:
+        """Return the example's tolerance for a result of another call, scaled as its values are."""
+        rtol, atol = self.tolerances[result.name]
+        before = typical(self.results[result.name].values)
+        ratio = typical(result.values) / before if before and self.settings.atol is None else 1
+        return Tolerance(rtol, atol * ratio)
+
+    def expecting(
+        self, name2result: Mapping[str, Result], margin: float = GROSS
+    ) -> dict[str, Same]:
+        """Return expected values for a call with other data. The user's tolerances have no margin.
+
+        A result may be far smaller there, but its rounding errors need not be.
+        """
+        margin = min(margin, 1) if self.settings.has_tolerances else margin
+        expected = {}
+        for name, result in name2result.items():
+            rtol, atol = self.tolerance(result)
+            tolerance = Tolerance(rtol, max(atol, self.tolerances[name].atol))
+            expected[name] = Same(result, tolerance, margin)
+        return expected
+
+    def allows(self, layouts: Sequence[Dense]) -> bool:
+        """Whether every axis has a length that the user's `sizes` promise."""
+        return all(
+            axes.allows(layouts[number].shape[axis])
+            for axes in self.settings.named_axes or ()
+            for number, axis in axes.members
+        )
 
     def vary(
         self, what: str, number2layout: Mapping[int, Dense] | None = None, **changes: Any

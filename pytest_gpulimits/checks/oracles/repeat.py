@@ -13,7 +13,7 @@ from .results import Result
 
 # The powers of the number of repeats that a result may scale by: it stays, it is a sum, it is the
 # gradient of a mean, or it involves a norm.
-_POWERS = 0, 1, -1, 0.5, -0.5
+POWERS = 0, 1, -1, 0.5, -0.5
 
 _REDUCED_RTOL = 0.1  # The most that is allowed for the rounding errors of a long reduction.
 _MOST_WIDENING = 50  # And the most times that this raises atol.
@@ -151,7 +151,7 @@ def learn(
         if period:
             periods[axis] = period
     for edge in (0, 2):
-        for power in _POWERS:
+        for power in POWERS:
             relation = Relation(few, repeats[0], tolerance, periods, power, edge)
             if not Repeated(relation, repeats[1]).match(more).differences:
                 # Values at the ends alone, with zeros between, say nothing of the repeats.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .closeness import Tolerance
+from .closeness import Tolerance, errors
 from .difference import Match, against
 from .results import Result
 
@@ -19,19 +19,29 @@ class Same:
         margin: A value is wrong if its error is over this many times the tolerance.
         leeway: For each value, an error that is allowed whatever the tolerance, as rounding alone
             moves an ill-conditioned value that far.
+        share: The share of the values that may be wrong.
     """
 
     reference: Result
     tolerance: Tolerance
     margin: float = 1
     leeway: NDArray[Any] | None = None
+    share: float = 0
 
     def match(self, result: Result) -> Match:
         wanted = self.reference.values
         found = against(result, wanted, self.tolerance, self.margin)
-        if not found.differences or self.leeway is None or result.values.shape != wanted.shape:
+        if not found.differences or result.values.shape != wanted.shape:
             return found
-        with np.errstate(all="ignore"):
-            is_rounding = abs(result.values - wanted) <= self.leeway
-        rest = np.where(is_rounding, result.values, wanted)
-        return against(result, rest, self.tolerance, self.margin)
+        if self.leeway is not None:
+            with np.errstate(all="ignore"):
+                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway
+            wanted = np.where(is_rounding, result.values, wanted)
+            found = against(result, wanted, self.tolerance, self.margin)
+        if self.share and found.differences:
+            is_wrong = (wanted == wanted) & (
+                errors(result.values, wanted, self.tolerance) > self.margin
+            )
+            if is_wrong.mean() <= self.share:
+                return found._replace(differences=())
+        return found

@@ -1,10 +1,11 @@
 """`gpu_check.limits`: study one example call, and run the probes on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...exceptions import ArgumentTypeError, InputError, did_you_mean, is_explained
 from ..engine import Engine
+from ..learning import reference
 from ..learning.baseline import study
 from ..learning.subject import CheckSettings
 from ..probes import IN_A_DRY_RUN, NAME2PROBE
@@ -24,10 +25,15 @@ class ProbeChoice:
     skipped: list[str]
 
     @classmethod
-    def read(cls, only: Probes, skip: Probes) -> "ProbeChoice":
+    def read(cls, only: Probes, skip: Probes, *, has_reference: bool) -> "ProbeChoice":
         choice = cls(None if only is None else _names("only", only), _names("skip", skip))
         if not choice.names:
             raise InputError("only and skip leave no probe to run")
+        if choice.only == ["values"] and not has_reference:
+            raise InputError(
+                "the probe values needs a reference, as nothing else says what is right for "
+                "extreme values; give reference=f, a plain function of the same arguments"
+            )
         return choice
 
     @property
@@ -52,7 +58,10 @@ def _names(what: str, given: Probes) -> list[str]:
 
 
 def run(engine: Engine, settings: CheckSettings, choice: ProbeChoice) -> None:
+    settings = replace(settings, probes=tuple(choice.names), skipped=tuple(choice.skipped))
     subject = engine.drive("example", study(engine.runner.example, settings))
+    if subject and subject.example.call.reference:
+        subject = engine.drive("example", reference.study(subject))
     if subject is None:
         return
     for name, probe in NAME2PROBE.items():

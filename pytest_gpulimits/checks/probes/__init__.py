@@ -11,10 +11,31 @@ from collections.abc import Callable
 
 from ..learning.subject import Subject
 from ..steps import Steps
-from . import alignment, axes, bounds, empty, races, stream, strides, tables
+from . import (
+    alignment,
+    axes,
+    bounds,
+    configs,
+    empty,
+    gradient,
+    modes,
+    offsets,
+    races,
+    shapes,
+    stream,
+    strides,
+    tables,
+    values,
+)
 
 NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
     "races": races.probe,
+    "shapes": shapes.probe,
+    "offsets": offsets.probe,
+    "gradient": gradient.probe,
+    "values": values.probe,
+    "configs": configs.probe,
+    "modes": modes.probe,
     "axes": axes.probe,
     "strides": strides.probe,
     "tables": tables.probe,
@@ -25,4 +46,4 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = "shapes", "offsets", "modes", "axes", "strides", "tables", "bounds"

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from ..learning.growing import growths
-from ..learning.growth import MAY_BE_TIED, NAME_THE_AXES, Growth
-from ..learning.indexing import may_be_indexed
+from ..learning.growth import Growth
+from ..learning.indexing import least_length
+from ..learning.resized import MAY_BE_TIED, NAME_THE_AXES
 from ..learning.subject import Subject
 from ..oracles.oracle import Oracle
 from ..steps import Steps
@@ -18,12 +19,14 @@ def probe(subject: Subject) -> Steps[None]:
         # A module's parameters keep the sizes that it was made with.
         if not isinstance(growth, Growth) or max(growth.axes.numbers) >= passed:
             continue
-        if (yield from may_be_indexed(subject, growth)):
+        least = yield from least_length(subject, growth.axes, returns_more=growth.returns_more)
+        if least or not growth.axes.allows(0):
             continue
         seen = yield replace(
             subject.base,
             what=f"{growth.what} at length 0",
             layouts=growth.layouts(0),
+            mode=replace(growth.mode(subject.base.mode, 0), upstream=subject.base.mode.upstream),
             oracle=Oracle(required=returned, may_change=subject.base.oracle.may_change),
             valid_because=growth.valid_because or _takes_its_size_from(growth),
             doubt=MAY_BE_TIED,

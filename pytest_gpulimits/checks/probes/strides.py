@@ -1,44 +1,56 @@
-"""Give each axis of each argument another stride: a small one, then two that pass 2^31 and 2^32."""
+"""Give the arguments other strides: with gaps, in other orders, of 0, negative, and very large."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..call.argument import Argument
+from ..call.axis_sets import AxisSet
+from ..learning import resized
+from ..learning.rounding import beyond_rounding
 from ..learning.subject import Subject
-from ..run.layouts import Dense, Spread, Stepped
+from ..learning.ties import shortest, ties
+from ..run.layouts import AsGiven, Dense, Spread, Stepped
 from ..run.memory.kinds import RealMemory
-from ..run.upstream import SteppedUpstream
+from ..run.upstream import Kind, StridedUpstream
+from ..run.variation import Variation
 from ..steps import Observation, Steps
 from .powers import POWERS
+from .shapes.calls import Calls
+from .shapes.lengths import tile_for
 
 _GRADIENT_NOTE = (
     "a dense gradient passes: the backward pass must take any strides, or copy it first"
 )
+_DENSE_NOTE = "the expected values are those for dense copies of the arguments"
+_MOST_RAGGED_FACTOR = 8  # The ragged call's arrays are at most this many times the example's.
+
+Layouts = Mapping[int, Dense]
 
 
 def probe(subject: Subject) -> Steps[None]:
     """An argument's first failure ends its trials, and a fault ends them all."""
-    arguments = subject.example.arguments
-    number2argument = {n: e for n, e in enumerate(arguments) if e.framework.is_mutable and e.size}
-    for number, argument in number2argument.items():
+    failed = set[int]()
+    for number, argument in _movable(subject.base).items():
         for axis in (axis for axis, size in enumerate(argument.shape) if size > 1):
             seen = yield from _along(subject, number, argument, axis)
             if seen.outcome.fatal:
                 return
             if seen.has_failed:
+                failed.add(number)
                 break
-    if subject.settings.is_dry:
+    if not _movable(subject.base):
         return
-    row_major = {
-        number: Dense(replace(each, order=tuple(sorted(each.order))))
-        for number, each in number2argument.items()
-        if not Dense(each).is_plain
-    }
-    if row_major:
-        note = "the expected values are those for the example's own order of axes"
-        yield subject.vary("every argument in row-major order", row_major, notes=(note,))
-    if subject.has_backward:
-        call = subject.vary("the result's gradient, with a step of 2", notes=(_GRADIENT_NOTE,))
-        yield call.in_mode(upstream=SteppedUpstream())
+    has_failed = yield from _layouts(subject, subject.base, "", failed)
+    if failed or has_failed or "shapes" in subject.settings.skipped:
+        return
+    if ragged := (yield from _ragged(subject)):
+        yield from _layouts(subject, ragged, ", at ragged sizes", failed)
+
+
+def _movable(call: Variation) -> dict[int, Argument]:
+    return {n: e for n, e in enumerate(call.arguments) if e.framework.is_mutable and e.size}
 
 
 def _along(subject: Subject, number: int, argument: Argument, axis: int) -> Steps[Observation]:
@@ -57,3 +69,165 @@ def _along(subject: Subject, number: int, argument: Argument, axis: int) -> Step
             notes=(f"strides {seen.variation.layouts[number].strides} pass",),
         )
     return seen
+
+
+def _ragged(subject: Subject) -> Steps[Variation | None]:
+    """Return a dense call in which each set of axes that takes it is one longer than a tile."""
+    call, done = resized.unjudged(subject, "ragged sizes"), list[AxisSet]()
+    most = _MOST_RAGGED_FACTOR * max(2**16, *(each.size for each in call.arguments))
+    for tie in (yield from ties(subject)):
+        axes, length = tie.axes, tile_for(tie.axes.size) + 1
+        if not tie.can_change or axes.offsets or any(map(axes.overlaps, done)):
+            continue
+        calls = Calls(subject, tie, (yield from shortest(subject, tie)))
+        longer = resized.taking(subject, call, axes, calls.rows(length))
+        if not calls.is_possible(length) or max(each.size for each in longer.arguments) > most:
+            continue
+        if (yield longer.forward_only().as_experiment()).outcome.is_ok:
+            call, done = longer, [*done, axes]
+    return call if done and (yield call.as_experiment(keeps_values=True)).is_clean else None
+
+
+def _layouts(subject: Subject, dense: Variation, suffix: str, failed: set[int]) -> Steps[bool]:
+    """Try each layout of the call `dense`. Return whether one fails."""
+    before = len(failed)
+    is_example = dense is subject.base
+    for number, argument in _movable(dense).items():
+        may_change = argument.name in (subject.base.oracle.may_change or ())
+        for words, layout in _ways(argument, stepped=not is_example, broadcast=not may_change):
+            if number in failed:
+                break
+            seen = yield from _try(subject, dense, words + suffix, {number: layout})
+            if seen.outcome.fatal:
+                return True
+            if seen.has_failed:
+                failed.add(number)
+    if failed:
+        return len(failed) > before
+    for words, layouts in _all_at_once(_movable(dense)):
+        if (yield from _try(subject, dense, words + suffix, layouts)).has_failed:
+            return True
+    if subject.has_backward and not subject.settings.is_dry:
+        return (yield from _gradient_layouts(subject, dense, suffix))
+    return False
+
+
+def _long_axes(argument: Argument) -> list[int]:
+    """Return the axes whose strides matter, from the largest stride to the smallest."""
+    return [axis for axis in argument.order if argument.shape[axis] > 1]
+
+
+def _in_order(argument: Argument, order: Sequence[int]) -> Dense:
+    return Dense(replace(argument, order=tuple(order)))
+
+
+def _orders(argument: Argument) -> Iterator[tuple[str, Dense]]:
+    """Yield the usual orders of its axes that give other strides than the example's."""
+    axes = list(range(len(argument.shape)))
+    orders = {
+        "in row-major order": axes,
+        "with its last two axes swapped": [*axes[:-2], *axes[:-3:-1]],
+        "with axes 1 and 2 swapped": [*axes[:1], *axes[2:0:-1], *axes[3:]],
+        "with its channels last": [*axes[:1], *axes[2:], *axes[1:2]],
+        "in column-major order": axes[::-1],
+    }
+    seen = [_long_axes(argument)]
+    for words, order in orders.items():
+        layout = _in_order(argument, order)
+        if _long_axes(layout.argument) not in seen:
+            seen.append(_long_axes(layout.argument))
+            yield words, layout
+
+
+def _restrided(argument: Argument, axis: int, factor: int) -> Dense:
+    """Multiply the stride along `axis` by -1 or 0. With 0, each slice has the first's values."""
+    shape = list(argument.shape)
+    if not factor:
+        argument, shape[axis] = argument.taking(axis, np.zeros(shape[axis], np.int64)), 1
+    strides = list(argument.dense_strides(shape))
+    strides[axis] *= factor
+    return AsGiven(replace(argument, given_strides=tuple(strides), given_offset=0))
+
+
+def _ways(argument: Argument, *, stepped: bool, broadcast: bool) -> Iterator[tuple[str, Dense]]:
+    """Integers are never broadcast, as indices that are all equal may not be valid."""
+    for words, layout in _orders(argument):
+        yield f"{argument.name} {words}", layout
+    for axis in sorted(_long_axes(argument)):
+        where = f"axis {axis} of {argument.name}"
+        if stepped:
+            yield f"{where}, with a step of 2", Stepped(argument, axis)
+        if broadcast and argument.kind in "fc":
+            yield f"{where}, with a stride of 0", _restrided(argument, axis, 0)
+        if argument.toolkit.has_negative_strides:
+            yield f"{where}, with a negative stride", _restrided(argument, axis, -1)
+
+
+def _all_at_once(number2argument: Mapping[int, Argument]) -> Iterator[tuple[str, Layouts]]:
+    """A fast path may take arguments with equal strides for dense ones."""
+    number2axes = {n: axes for n, each in number2argument.items() if (axes := _long_axes(each))}
+    if len(number2axes) < 2:
+        return
+    for words, place in ("a step of 2", -1), ("gaps between its rows", -2):
+        yield (
+            f"every argument with {words}",
+            {
+                number: Stepped(number2argument[number], axes[place])
+                for number, axes in number2axes.items()
+                if len(axes) >= -place
+            },
+        )
+    reversed_orders = {n: _in_order(e, e.order[::-1]) for n, e in number2argument.items()}
+    yield "every argument with its axes in the opposite order", reversed_orders
+
+
+def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Steps[Observation]:
+    """Compare a call in those layouts with a dense one of the same values."""
+    laid_out = tuple(layouts.get(number, each) for number, each in enumerate(dense.layouts))
+    call = replace(dense, what=what, layouts=laid_out, notes=(_DENSE_NOTE,))
+    other_values = {
+        number: dense.arguments[number].holding(each.argument.values)
+        for number, each in layouts.items()
+        if each.argument.values is not dense.arguments[number].values
+    }
+    if dense is subject.base and not other_values:
+        return (yield call)
+    source = dense.holding(what, other_values) if other_values else dense
+    return (yield from _against(subject, call, source))
+
+
+def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Observation]:
+    """The values are not the example's, so the call is valid only if `source` passes."""
+    source = replace(source, oracle=replace(source.oracle, name2expected={}))
+    seen = yield source.as_experiment(keeps_values=True)
+    if not seen.is_clean or subject.settings.is_dry:
+        return (yield replace(call, valid_because=None, control=source, reported=seen.is_clean))
+    results = {n: e for n, e in seen.outcome.results.items() if n in subject.steady}
+    oracle = replace(call.oracle, name2expected=subject.expecting(results), may_flip_signs=True)
+    call = replace(call, oracle=oracle, reference=source.layouts)
+    seen = yield from beyond_rounding(call, source)
+    return (yield replace(seen.variation, reported=True, valid_because="a dense copy passes"))
+
+
+def _gradient_layouts(subject: Subject, dense: Variation, suffix: str) -> Steps[bool]:
+    """Return whether the backward pass fails for a gradient with other strides."""
+    kind2words: dict[Kind, str] = {
+        "stepped": "with a step of 2",
+        "transposed": "transposed",
+        "broadcast": "with strides of 0, as that of a sum has",
+    }
+    for kind, words in kind2words.items():
+        call = replace(
+            dense, what=f"the result's gradient, {words}{suffix}", notes=(_GRADIENT_NOTE,)
+        )
+        call = call.in_mode(upstream=StridedUpstream(kind))
+        if dense is subject.base and kind != "broadcast":
+            seen = yield call
+        else:
+            source = (
+                dense.in_mode(upstream=StridedUpstream("even")) if kind == "broadcast" else dense
+            )
+            seen = yield from _against(subject, call, source)
+        if seen.has_failed or seen.outcome.fatal:
+            return True
+    return False

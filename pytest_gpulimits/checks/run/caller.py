@@ -4,7 +4,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...exceptions import is_explained
 from ...frameworks import framework_of, named
 from ...frameworks.protocol import Array, Framework
 from ...frameworks.toolkits import Toolkit, toolkit_for
+from ...hardware.native.graphs import Graph
 from ...hardware.native.process import delay_stream, synchronize
 from ..call import nesting
 from ..call.argument import Argument
@@ -32,6 +33,14 @@ class Given(NamedTuple):
     origin: Origin
     framework: Framework | None
     array: Any
+
+    @property
+    def is_differentiable(self) -> bool:
+        if self.framework is None or self.origin == "gradient":
+            return False
+        toolkit = toolkit_for(self.framework)
+        is_output = self.origin == "returned" or not toolkit.is_leaf(self.array)
+        return is_output and toolkit.needs_gradient(self.array)
 
 
 class Caller:
@@ -73,7 +82,7 @@ class Caller:
             self._arrive(mode, arrays)
             arrays, argument2tracked = list(arrays), {}
             for number, each in enumerate(self.example.arguments):
-                if each.needs_gradient:
+                if each.needs_gradient and each.name not in mode.frozen:
                     tracked, arrays[number] = each.toolkit.track(arrays[number], leaf=each.is_leaf)
                     argument2tracked[each] = tracked
 
@@ -81,19 +90,26 @@ class Caller:
                 given = self._forward(mode, arrays)
                 return given + self._backward(mode, given, argument2tracked, build)
 
-            found: list[Given] = self.example.with_state(arrays, both_passes)
+            with self._replayed(arrays) if mode.stream == "graph" else nullcontext():
+                found: list[Given] = self.example.with_state(arrays, both_passes)
             return found
 
     def _forward(self, mode: Mode, arrays: Sequence[Array]) -> list[Given]:
-        op, args, kwargs = self.example.with_arrays(arrays, mode.seed)
-        name2value = dict(nesting.leaves(op(*args, **kwargs), RESULT))
+        op, args, kwargs, reference = self.example.with_arrays(
+            arrays, mode.seed, dict(mode.integers)
+        )
+        function = reference if reference and mode.reference_gives is not None else op
+        with self.example.toolkit.running_under(mode.context) if mode.context else nullcontext():
+            name2value = dict(nesting.leaves(function(*args, **kwargs), RESULT))
         for toolkit in self.example.toolkits:
             toolkit.finish(list(name2value.values()))
         given = [each for name, value in name2value.items() if (each := _returned(name, value))]
+        if mode.reference_gives is not None:
+            given = _renamed(given, mode.reference_gives)
         return given + [
             Given(each.name, "argument", each.framework, array)
             for each, array in zip(self.example.arguments, arrays, strict=True)
-            if each.name in mode.in_place
+            if each.name in mode.in_place and all(other.name != each.name for other in given)
         ]
 
     def _backward(
@@ -106,7 +122,7 @@ class Caller:
         if not argument2tracked or mode.upstream is None:
             return []
         toolkit = next(iter(argument2tracked)).toolkit
-        ends = [each for each in given if _is_differentiable(toolkit, each)]
+        ends = [each for each in given if each.is_differentiable]
         if not ends:
             return []
         upstream = [
@@ -130,37 +146,69 @@ class Caller:
     def _upstream(self, end: Given) -> Argument:
         """Return the same random gradient for a result in every run, in the example's shape."""
         known = self.name2upstream.get(end.name)
+        framework: Any = end.framework
         if known is None or len(known.shape) != end.array.ndim or not known.size:
-            framework: Any = end.framework
             shape = [min(size, 2**8) if known else size for size in end.array.shape]
             drawn = np.random.default_rng(0).uniform(0.25, 1, shape)
             values = framework.cast(framework.adopt(drawn), framework.label(end.array.dtype))
             known = Argument.of(f"the gradient of {end.name}", framework, values)
             self.name2upstream.setdefault(end.name, known)
-        return known
+        return known.cast(framework.label(end.array.dtype))
 
     @property
     def _streaming(self) -> Toolkit:
         return next(each for each in self.example.toolkits if each.has_streams)
 
-    def _arrive(self, mode: Mode, arrays: Sequence[Array]) -> None:
-        """On a side stream, spoil the arrays, and queue a wait and then their repair.
+    def _spoil(self, arrays: Sequence[Array]) -> Callable[[], None]:
+        """Overwrite the arrays, and return a function that queues their repair.
 
         Integers may be indices, so they are spoilt only if there are no floats.
         """
-        if not mode.stream:
-            return
         toolkit, framework = self._streaming, self._streaming.framework
         own = [array for array in arrays if framework.for_array(array)]
         floats = [array for array in own if framework.kind(array.dtype) in "fc"]
-        late = [(array, toolkit.snapshot(array)) for array in floats or own]
+        late = [(array, toolkit.snapshot(array)) for array in own]
         self._late += [values for _, values in late]
-        for array, _ in late:
+        for array in floats or own:
             framework.write(array, ..., math.nan if floats else 0)
         synchronize()
-        delay_stream(framework.stream(), framework.ordinal(), mode.delay)
-        for array, values in late:
-            framework.write(array, ..., values)
+
+        def repair() -> None:
+            for array, values in late:
+                framework.write(array, ..., values)
+
+        return repair
+
+    def _arrive(self, mode: Mode, arrays: Sequence[Array]) -> None:
+        """On a side stream, spoil the arrays, and queue a wait and then their repair."""
+        if mode.stream in ("idle", "busy"):
+            framework, repair = self._streaming.framework, self._spoil(arrays)
+            delay_stream(framework.stream(), framework.ordinal(), mode.delay)
+            repair()
+
+    @contextmanager
+    def _replayed(self, arrays: Sequence[Array]) -> Iterator[None]:
+        """Capture the block into a graph while the arrays are spoilt, and replay it twice.
+
+        Nothing is allocated between the two, so the pool keeps the op's temporaries for the replay.
+        """
+        toolkit, framework = self._streaming, self._streaming.framework
+        own = [toolkit.untracked(array) for array in arrays if framework.for_array(array)]
+        repair = self._spoil(own)
+        with Graph(framework.stream(), framework.ordinal()) as graph:
+            with graph.capturing(), toolkit.forbidding_waits():
+                yield
+            for _ in range(2):
+                repair()
+                graph.launch()
+            synchronize()
+
+
+def _renamed(given: list[Given], names: Sequence[str]) -> list[Given]:
+    """Give a reference's results the op's names: the same ones, or else in the same order."""
+    if all(each.name in names for each in given):
+        return given
+    return [each._replace(name=name) for each, name in zip(given, names, strict=False)]
 
 
 def _array(name: str, origin: Origin, array: Array) -> Given:
@@ -176,10 +224,3 @@ def _returned(name: str, value: object) -> Given | None:
     if framework_of(value):
         return _array(name, "returned", value)
     return Given(name, "returned", None, value) if nesting.hides_array(value) else None
-
-
-def _is_differentiable(toolkit: Toolkit, given: Given) -> bool:
-    if given.framework is None or given.framework.name != toolkit.framework.name:
-        return False
-    is_output = given.origin == "returned" or not toolkit.is_leaf(given.array)
-    return is_output and toolkit.needs_gradient(given.array)

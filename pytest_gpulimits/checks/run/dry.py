@@ -94,7 +94,8 @@ class Dry:
                 given.extend(self.caller.call(mode, arrays, memory.build))
 
         with self.caller.prepared(mode):
-            outcome = errors.attempt(self.device, call)
+            judged_by = None if mode.forgives_errors else self.caller.example.toolkit
+            outcome = errors.attempt(self.device, call, judged_by=judged_by)
         if outcome.fatal:  # Other kernels have run on memory that holds no values.
             return Outcome(Status.OBSTACLE, outcome.text, fatal=True)
         if mode.raises and not outcome.is_ok:
@@ -103,7 +104,8 @@ class Dry:
             if outcome.status in (Status.REFUSED, Status.BROKEN):
                 text = outcome.text.removeprefix("the op raises ")
                 return Outcome(Status.OBSTACLE, f"the op cannot be dry run, as it raises {text}")
-        if outcome.status is Status.BROKEN:  # It may only have met something that is not pretended.
+        if outcome.status is Status.BROKEN and mode.forgives_errors:
+            # It may only have met something that is not pretended.
             return Outcome(Status.OBSTACLE, f"in a dry run {outcome.text}")
         if watch.has_ended or outcome.is_ok:
             outcome = bug_in(watch) or _obstacle(watch, mode) or Outcome()
@@ -116,6 +118,9 @@ class Dry:
             frozenset(watch.variants), dict(watch.kernel2lines), watch.farthest_elements
         )
         measurement = Measurement(watch.arrays)
+        outcome = replace(
+            outcome, differentiable=tuple(e.name for e in given if e.is_differentiable)
+        )
         return replace(
             outcome, results=results, evaluated=True, measurement=measurement, triton=triton
         )

@@ -1,9 +1,11 @@
 """Call an op, wait for the device, and sort what went wrong: a fault, a launch, or a refusal."""
 
+import dis
 import re
 import traceback
 import unittest
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from ...exceptions import (
     KernelFaultError,
@@ -14,6 +16,7 @@ from ...exceptions import (
     is_out_of_memory,
     raised_by_op,
 )
+from ...frameworks.toolkits import Toolkit
 from ...hardware.native.process import synchronize
 from ...launch.device import Device, machine_of
 from ...launch.naming import quoted
@@ -63,15 +66,23 @@ def wait_for_fault() -> Outcome | None:
     return Outcome(status, f"the op ends in {fault}", fatal=True)
 
 
-def attempt(device: Device, call: Callable[[], object], *, raises: bool = False) -> Outcome:
+def attempt(
+    device: Device,
+    call: Callable[[], object],
+    *,
+    raises: bool = False,
+    judged_by: Toolkit | None = None,
+) -> Outcome:
     """Call the op, and return how that ended, once the device is idle. It has no results yet.
 
-    With `raises`, an error of the op's own is raised, and so keeps its traceback.
+    With `raises`, an error of the op's own is raised, and so keeps its traceback. With the toolkit
+    `judged_by`, an error is a refusal only if the op raises it on purpose.
     """
     machine = machine_of(device)
     machine.take_last_errors()
     try:
-        call()
+        with judged_by.noting_errors() if judged_by else nullcontext():
+            call()
     except Exception as error:
         machine.take_last_errors()
         if _ends_the_test(error):
@@ -83,7 +94,7 @@ def attempt(device: Device, call: Callable[[], object], *, raises: bool = False)
         if raises:
             raised_by_op(error)
             raise
-        return _sorted(error)
+        return _sorted(error, judged_by)
     # Read before waiting: on HIP 6 any other call erases the last error.
     dropped = [each for each in machine.take_last_errors() if each.code in _BAD_LAUNCH_CODES]
     if fault := wait_for_fault():
@@ -95,7 +106,7 @@ def bad_launch(error: str) -> Outcome:
     return Outcome(Status.BAD_LAUNCH, f"the op makes a launch that the driver refuses: {error}")
 
 
-def _sorted(error: Exception) -> Outcome:
+def _sorted(error: Exception, judged_by: Toolkit | None) -> Outcome:
     """Return the outcome for an error that the op has raised."""
     if isinstance(error, NoBackwardError):
         return Outcome(Status.NO_BACKWARD, str(error))
@@ -107,11 +118,26 @@ def _sorted(error: Exception) -> Outcome:
         return bad_launch(str(error))
     if _BAD_LAUNCH.search(str(error)):
         return bad_launch(describe(error))
-    if isinstance(error, _MISTAKES):
+    if isinstance(error, _MISTAKES) or (judged_by and _is_accident(error, judged_by)):
         place = _raised_at(error)
         notes = (quoted(place, "it was raised at").strip(),) if place else ()
         return Outcome(Status.BROKEN, f"the op raises {describe(error)}", notes)
     return Outcome(Status.REFUSED, describe(error))
+
+
+def _is_accident(error: Exception, toolkit: Toolkit) -> bool:
+    """Whether the error is not from a raise or an assert of the op's, in Python or native code."""
+    if isinstance(error, NotImplementedError):
+        return False
+    if type(error).__module__.startswith("triton."):
+        return "Assertion" not in type(error).__name__
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS":
+        return False
+    # An extension's own checks raise these two.
+    return toolkit.is_from_framework(error) or not isinstance(error, RuntimeError | ValueError)
 
 
 def _raised_at(error: Exception) -> tuple[str, int] | None:

@@ -71,7 +71,10 @@ class InProcess:
         )
         results = {each.name: _read(each, reading) for each in given if each.framework}
         unread = tuple(each.name for each in given if not each.framework)
-        return replace(outcome, results=results, unread=unread, changed=changed)
+        ends = tuple(each.name for each in given if each.is_differentiable)
+        return replace(
+            outcome, results=results, unread=unread, differentiable=ends, changed=changed
+        )
 
     def _call(
         self, variation: Variation, arrays: Sequence[Array], memory: RunAllocator
@@ -91,7 +94,10 @@ class InProcess:
                 with watching_launches(self.device, mode) as launches:
                     errors.wait_for_fault()  # The poison is written before the op starts.
                     began, worked = time.perf_counter(), time.process_time()
-                    outcome = errors.attempt(self.device, call, raises=mode.raises)
+                    judged_by = None if mode.forgives_errors else self.caller.example.toolkit
+                    outcome = errors.attempt(
+                        self.device, call, raises=mode.raises, judged_by=judged_by
+                    )
                 seconds = time.perf_counter() - began
                 if self.device.emulated:  # Other programs' load says nothing of the op.
                     seconds = min(seconds, time.process_time() - worked)

@@ -3,6 +3,7 @@
 The new process replays the check from its start, and takes the runs that are listed here as done.
 """
 
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ class Journal:
         number: Which of the test's checks this is, from 0.
         key2death: The outcome of each run that ended a process, or hung.
         key2done: The outcome of each other run, without its values, and what its oracle found.
-            A run whose values are needed is not listed, and is made again.
+            Each is pickled once, as the journal is sent to the supervisor before every run.
         failures: The trials that have failed, by their probe and series. The new process may have
             drawn another example, and so not ask for the same runs.
         running: The key of the run that is under way.
@@ -32,7 +33,7 @@ class Journal:
 
     number: int = 0
     key2death: dict[str, Outcome] = field(default_factory=dict)
-    key2done: dict[str, tuple[Outcome, Comparison]] = field(default_factory=dict)
+    key2done: dict[str, bytes] = field(default_factory=dict)
     failures: dict[tuple[str, str], Trial] = field(default_factory=dict)
     running: str | None = None
 
@@ -55,6 +56,12 @@ class Journal:
         new = cls(len(log.begun) - 1)
         found: Journal = log.journals.setdefault((place, log.begun.count(place)), new)
         return found
+
+    def note(self, key: str, outcome: Outcome, comparison: Comparison) -> None:
+        self.key2done[key] = pickle.dumps((outcome.without_values(), comparison))
+
+    def done(self, key: str) -> tuple[Outcome, Comparison] | None:
+        return pickle.loads(self.key2done[key]) if key in self.key2done else None
 
     @contextmanager
     def surviving(self, key: str) -> Iterator[None]:

@@ -17,6 +17,7 @@ from .variation import Mode
 
 if TYPE_CHECKING:
     from ...triton.capture.on_gpu import Preview
+    from ...triton.capture.tuning import Tuning
     from ...triton.capture.watch import Watch
 
 __tracebackhide__ = is_explained
@@ -32,6 +33,7 @@ class WatchedLaunches:
 
     log: LaunchLog | None = None
     preview: "Preview | None" = None
+    tuning: "Tuning | None" = None
 
     def explain(self, outcome: Outcome) -> Outcome:
         """Return the call's outcome with what was seen. The evaluator may have stopped the op."""
@@ -43,6 +45,10 @@ class WatchedLaunches:
             triton = TritonKernels(frozenset(preview.variants), dict(preview.kernel2bytes))
             seconds = max(0, outcome.seconds - preview.seconds)
             outcome = replace(outcome, triton=triton, seconds=seconds)
+        if tuning := self.tuning:
+            chosen = tuple(tuning.chosen)
+            triton = replace(outcome.triton, configurations=tuning.most, chosen=chosen)
+            outcome = replace(outcome, triton=triton)
         if self.log and outcome.fatal:
             can_trace = bool(self.log.launches)
             return replace(outcome, notes=tuple(self.log.fault_notes()), can_trace=can_trace)
@@ -63,6 +69,10 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
     """Watch the launches in the block. A bug that the Triton evaluator finds ends the block."""
     watched = WatchedLaunches()
     with ExitStack() as stack:
+        if mode.tuning is not None and sys.modules.get("triton"):
+            from ...triton.capture.tuning import steering
+
+            watched.tuning = stack.enter_context(steering(mode.tuning))
         if not device.emulated:
             info = machine_of(device).device
             if info.vendor == NVIDIA.name:
@@ -71,7 +81,9 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
                 from ...triton.capture.on_gpu import previewing
 
                 # An autotuner chooses on the user's own example, and at no other size.
-                preview = previewing(info, _LARGE_BYTES, benchmarks=mode.is_first)
+                benchmarks = mode.is_first or mode.tuning is not None
+                least_bytes = 0 if mode.previewed else _LARGE_BYTES
+                preview = previewing(info, least_bytes, benchmarks=benchmarks)
                 watched.preview = stack.enter_context(preview)
         yield watched
 

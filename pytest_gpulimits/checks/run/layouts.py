@@ -233,40 +233,46 @@ class Spread(Dense):
 
 @dataclass(frozen=True, eq=False)
 class Shifted(Dense):
-    """The argument comes after `rows` more rows of its first axis, which the op must not read.
+    """The argument comes after `rows` more slices along `axis`, which the op must not read.
 
-    Those are hollow unless `real`, so the first axis must then have the largest stride.
+    Those are hollow unless `real`.
     """
 
     rows: int
     real: bool = True
+    axis: int = 0
 
     @property
     def shape(self) -> Sizes:
-        first, *others = self.argument.shape
-        return self.rows + first, *others
+        shape = list(self.argument.shape)
+        shape[self.axis] += self.rows
+        return tuple(shape)
 
     def build(self, memory: RunAllocator) -> Array:
         argument, framework = self.argument, self.argument.framework
         gap = argument.gap_value(poisoned=memory.poisons)
         if not framework.is_mutable:
-            return argument.toolkit.shifted(argument.values, self.rows, gap)
+            return argument.toolkit.shifted(argument.values, self.axis, self.rows, gap)
         if not self.real and not isinstance(memory, HollowRows):
-            memory = HollowRows(memory.device, self.shape[0], [range(self.rows, self.shape[0])])
+            total, slabs = self.shape[self.axis], [argument.slabs(self.axis)]
+            memory = HollowRows(memory.device, total, [range(self.rows, total)], slabs)
         flat = memory.flat(argument, self.reach)
         for part in memory.real_parts(flat, argument):
             for start in range(0, len(part), _COPY_ELEMENTS):
                 framework.write(part, slice(start, start + _COPY_ELEMENTS), gap)
         array = argument.toolkit.view(flat, self.shape, self.strides)
-        framework.write(array, slice(self.rows, None), argument.values)
+        framework.write(
+            array, (*[slice(None)] * self.axis, slice(self.rows, None)), argument.values
+        )
         return array
 
     def source(self, given: str, new: str) -> list[str]:
         toolkit = self.argument.toolkit
         full = toolkit.full_source(given, self.shape, _gap_source(self.argument))
+        where = ", ".join([*[":"] * self.axis, f"{self.rows}:"])
         if toolkit.framework.is_mutable:
-            return [f"{new} = {full}", f"{new}[{self.rows}:] = {given}"]
-        return [f"{new} = {full}.at[{self.rows}:].set({given})"]
+            return [f"{new} = {full}", f"{new}[{where}] = {given}"]
+        return [f"{new} = {full}.at[{where}].set({given})"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,6 +292,28 @@ class Raised(Dense):
 
     def __str__(self) -> str:
         return f"{super().__str__()} plus {self.rows:,}"
+
+
+@dataclass(frozen=True, eq=False)
+class Continued(Dense):
+    """The argument holds cumulative offsets, and goes on for `repeats` copies of their segments."""
+
+    repeats: int
+
+    @property
+    def shape(self) -> Sizes:
+        return ((self.argument.size - 1) * self.repeats + 1,)
+
+    def build(self, memory: RunAllocator) -> Array:
+        steps = np.tile(np.diff(to_host(self.argument.values)), self.repeats)
+        offsets = self.argument.holding(np.concatenate([[0], steps.cumsum(dtype=np.int64)]))
+        # A kernel follows every offset, so they are never hollow.
+        return Dense(offsets).build(RunAllocator(memory.device) if memory.windows else memory)
+
+    def source(self, given: str, new: str) -> list[str]:
+        steps = f"numpy.tile(numpy.diff({given}.tolist()), {self.repeats})"
+        values = f"numpy.append(0, {steps}.cumsum())"
+        return [f"{new} = {self.argument.toolkit.values_source(values, self.argument.dtype)}"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,11 +32,15 @@ class TritonKernels:
         variants: A key for each that Triton compiles separately.
         name2size: The size of each: bytes of machine code, or lines of TTIR if it was not launched.
         farthest: The farthest that an evaluated access went from its tensor's start, in elements.
+        configurations: The most that one of their autotuners has. Known if `Mode.tuning` is set.
+        chosen: Each autotuned kernel's name and configuration in that run, as text.
     """
 
     variants: frozenset[Hashable] = frozenset()
     name2size: Mapping[str, int] = field(default_factory=dict)
     farthest: int = 0
+    configurations: int = 0
+    chosen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,7 @@ class Outcome:
         can_trace: Whether a run with synchronous launches might name the kernel that faulted.
         results: What the op gave, by name.
         unread: The names of what it returned in a form that cannot be read, such as a sparse array.
+        differentiable: The names of the results that a backward pass can start from.
         changed: The names of the arguments that it changed.
         evaluated: Whether its Triton launches were only evaluated. Results then have no values.
         seconds: How long it took, with any compiling. For a timeout, the limit.
@@ -63,6 +68,7 @@ class Outcome:
     can_trace: bool = False
     results: Mapping[str, Result] = field(default_factory=dict)
     unread: tuple[str, ...] = ()
+    differentiable: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     evaluated: bool = False
     seconds: float = 0

@@ -30,14 +30,14 @@ class OnDevice(Reading):
 
 @dataclass(frozen=True)
 class LastRows(Reading):
-    """Of an array that has `size` rows after `skipped` others, read only those."""
+    """Of an axis that has `size` rows after `skipped` others, read only those."""
 
     skipped: int
     size: int
 
     def windows(self, name: str, shape: Sizes) -> Windows:
         total = self.skipped + self.size
-        return {0: [range(self.skipped, total)]} if shape[:1] == (total,) else {}
+        return {shape.index(total): [range(self.skipped, total)]} if total in shape else {}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """A variation: one call of the op as a probe asks for it, and what may be concluded from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
+from ...frameworks.toolkits.numpy import Context
+from ..call.argument import Argument
 from ..oracles.oracle import Oracle
 from .layouts import Dense
 from .memory.kinds import GuardedMemory, MemoryKind, RealMemory
@@ -21,9 +24,17 @@ class Mode:
     Attributes:
         upstream: The gradient for the backward pass. None leaves that pass out.
         in_place: The arguments to read back as results.
+        integers: The names and values of the integer arguments that are not the example's.
+        frozen: The arguments that need no gradient, though they do in the example.
+        context: What the forward pass runs under, if not the framework's defaults.
+        tuning: Which configuration each Triton autotuner takes, counted from 0, or "afresh" to
+            make each forget its choice and time one.
+        reference_gives: If not None, the user's reference is called in the place of the op, and
+            these are the names of the op's results.
         seed: What the random generators start from.
         repeat: Tells apart runs that are otherwise the same.
         stream: A side stream to call the op on. On a busy one, the arguments arrive late.
+            With "graph", the call is captured from the stream and then replayed.
         delay: How many seconds that stream is busy for.
         is_first: Whether this is the op's first call, in which an autotuner may time its choices.
         raises: Whether the op's own error, or a warning that is made one, ends the check.
@@ -33,13 +44,20 @@ class Mode:
         evaluated: Whether to evaluate the op's Triton launches, and not make them.
         near_misses: Whether an evaluated access just outside an array is a fault.
         every_access: Whether the evaluator must judge each access, even to a small array.
+        previewed: Whether to evaluate even a small Triton launch before it is made, so that a
+            call that may be invalid does not fault.
     """
 
     upstream: Upstream | None = field(default_factory=Upstream)
     in_place: tuple[str, ...] = ()
+    integers: tuple[tuple[str, int], ...] = ()
+    frozen: tuple[str, ...] = ()
+    context: Context | None = None
+    tuning: int | Literal["afresh"] | None = None
+    reference_gives: tuple[str, ...] | None = None
     seed: int = 0
     repeat: int = 0
-    stream: Literal["idle", "busy"] | None = None
+    stream: Literal["idle", "busy", "graph"] | None = None
     delay: float = field(default=0, repr=False)
     is_first: bool = False
     raises: bool = False
@@ -49,6 +67,12 @@ class Mode:
     evaluated: bool = False
     near_misses: bool = True
     every_access: bool = False
+    previewed: bool = False
+
+    @property
+    def forgives_errors(self) -> bool:
+        """Whether any error may be a refusal. If not, only the op's own raise or assert is one."""
+        return not (self.frozen or self.context)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +100,7 @@ class Variation:
 
     The report:
         what: The argument, the axis and the limit, in words.
+        tag: Tells apart runs with the same `what` whose values or oracles differ.
         series: Names the line of runs that this belongs to, by default `what`. Of the failures in
             one series only the last is reported, so a search should end with the smallest.
         reported: Whether it becomes a trial. One that fails always does.
@@ -107,6 +132,7 @@ class Variation:
     least_reach: int = 0
     goes_far: bool = True
 
+    tag: str = ""
     series: str = ""
     reported: bool = True
     elements: int | None = None
@@ -119,9 +145,9 @@ class Variation:
     def key(self) -> str:
         """Names the run within its check, in every process. One key is run once.
 
-        It leaves out the arguments' values, so a run with other values needs its own `what`.
+        It leaves out the arguments' values, so a run with other values needs its own `tag`.
         """
-        parts = self.series or self.what, *self.layouts, self.memory, self.mode
+        parts = self.series or self.what, self.tag, *self.layouts, self.memory, self.mode
         return "; ".join(map(str, [*parts, *sorted(self.oracle.name2expected)]))
 
     @property
@@ -138,6 +164,27 @@ class Variation:
     def in_mode(self, **changes: object) -> "Variation":
         """Return this variation with those fields of its mode changed."""
         return replace(self, mode=replace(self.mode, **changes))  # type: ignore[arg-type]
+
+    def forward_only(self) -> "Variation":
+        """Return this variation with no backward pass, and so with no gradient required."""
+        required = [name for name in self.oracle.required if not name.endswith(".grad")]
+        return replace(self.in_mode(upstream=None), oracle=replace(self.oracle, required=required))
+
+    def tagged(self, tag: str, **changes: Any) -> "Variation":
+        """Return a variation with those changes, which counts as another run."""
+        return replace(self, tag=f"{self.tag}, {tag}", **changes)
+
+    @property
+    def arguments(self) -> list[Argument]:
+        return [each.argument for each in self.layouts]
+
+    def holding(self, tag: str, number2argument: Mapping[int, Argument]) -> "Variation":
+        """Return this variation with other values in some arguments, in the same layouts."""
+        layouts = tuple(
+            replace(each, argument=number2argument[number]) if number in number2argument else each
+            for number, each in enumerate(self.layouts)
+        )
+        return self.tagged(tag, layouts=layouts)
 
     def as_experiment(self, *, keeps_values: bool = False) -> "Variation":
         """Return this as a run to learn from. It is not held to be valid, so it cannot fail."""

@@ -17,6 +17,11 @@ class Toolkit(numpy.Toolkit):
     prefix = "jnp"
     imports = "import jax.numpy as jnp\nimport numpy"
 
+    def __init__(self, framework: Any) -> None:
+        super().__init__(framework)
+        wide = ("float64",) if self.module.config.jax_enable_x64 else ()
+        self.float_dtypes = "float32", "bfloat16", "float16", *wide
+
     def is_ordinary(self, array: Array) -> bool:
         return self.framework.kind(array.dtype) in "biufc" and len(array.sharding.device_set) == 1
 
@@ -44,8 +49,8 @@ class Toolkit(numpy.Toolkit):
         with self.framework.plain_settings():
             return _tiler(self.module)(block, shape)
 
-    def shifted(self, array: Array, rows: int, value: float) -> Array:
-        widths = [(rows, 0, 0), *[(0, 0, 0)] * (array.ndim - 1)]
+    def shifted(self, array: Array, axis: int, rows: int, value: float) -> Array:
+        widths = [(rows if each == axis else 0, 0, 0) for each in range(array.ndim)]
         with self.framework.plain_settings():
             return self.module.lax.pad(array, np.array(value).astype(array.dtype), widths)
 

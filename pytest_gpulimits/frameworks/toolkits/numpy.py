@@ -19,6 +19,13 @@ Sizes = tuple[int, ...]  # A shape, or strides in elements.
 Allocate = Callable[[int, Any], Array | None]
 
 
+@dataclass(frozen=True)
+class Context:
+    """What a forward pass runs under: autocast to that dtype, or if it is None, no_grad."""
+
+    autocast: str | None = None
+
+
 @dataclass
 class Measurement:
     """What an op allocated in one call.
@@ -60,6 +67,9 @@ class Toolkit:
         framework: Makes the arrays.
         survives_fork: Whether the framework still works in a forked process.
         has_streams: Whether `side_stream` and `delay` work.
+        has_contexts: Whether `running_under` works.
+        has_negative_strides: Whether a view may run backwards.
+        float_dtypes: The floats of 16 bits or more that its arrays may have.
         prefix: What source text calls the framework's array module.
         imports: The source text that imports it.
         wait_source: The source text that waits for the device.
@@ -67,6 +77,9 @@ class Toolkit:
 
     survives_fork = True
     has_streams = False
+    has_contexts = False
+    has_negative_strides = True
+    float_dtypes: tuple[str, ...] = "float32", "float16", "float64"
     prefix = "numpy"
     imports = "import numpy"
     wait_source = ""
@@ -145,8 +158,8 @@ class Toolkit:
         """Return an array of `shape` that repeats `block` along each axis."""
         raise NotImplementedError
 
-    def shifted(self, array: Array, rows: int, value: float) -> Array:
-        """Return the array after that many rows of `value`."""
+    def shifted(self, array: Array, axis: int, rows: int, value: float) -> Array:
+        """Return the array after that many slices of `value` along `axis`."""
         raise NotImplementedError
 
     # Gradients.
@@ -161,6 +174,10 @@ class Toolkit:
     def track(self, array: Array, *, leaf: bool) -> tuple[Array, Array]:
         """Start recording for a gradient. Return the array for `backward`, and that for the op."""
         raise NotImplementedError
+
+    def untracked(self, array: Array) -> Array:
+        """Return a view that can be written to without recording that for a gradient."""
+        return array
 
     def backward(
         self, results: Sequence[Array], inputs: Sequence[Array], weights: Sequence[Array]
@@ -198,6 +215,21 @@ class Toolkit:
 
     def varied_calls(self) -> AbstractContextManager[object]:
         """Within the block, an op may be called with many shapes and layouts."""
+        return nullcontext()
+
+    def running_under(self, context: Context) -> AbstractContextManager[object]:
+        raise NotImplementedError
+
+    def noting_errors(self) -> AbstractContextManager[object]:
+        """Within the block, errors are marked for `is_from_framework`."""
+        return nullcontext()
+
+    def is_from_framework(self, error: Exception) -> bool:
+        """Whether one of the framework's own operators has raised the error, or its autograd."""
+        return False
+
+    def forbidding_waits(self) -> AbstractContextManager[object]:
+        """Within the block, an operator that would wait for the GPU raises an error instead."""
         return nullcontext()
 
     def finish(self, results: Sequence[object]) -> None:

@@ -12,12 +12,18 @@ from typing import Any
 
 from ..protocol import Array
 from . import numpy
-from .numpy import Allocate, Measurement, ModuleState, Sizes
+from .numpy import Allocate, Context, Measurement, ModuleState, Sizes
 from .torch_modules import TorchModules
 
 _EMPTY_OPS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # How torch words the error for an operator that has no backward pass.
 _NO_BACKWARD = re.compile(r"derivative for .* is not implemented|no autograd formula")
+# And how its autograd words the errors for a backward pass that misuses it.
+_FROM_AUTOGRAD = re.compile(
+    r"does not require grad|returned an (invalid gradient|incorrect number of gradients)"
+    r"|not have been used in the graph"
+)
+_IN_ATEN = "gpulimits_in_aten"  # The attribute that marks an error of one of torch's operators.
 
 # Takes an operator, and a function that calls it. Returns the operator's result.
 _Handler = Callable[[Any, Callable[[], Any]], Any]
@@ -25,6 +31,9 @@ _Handler = Callable[[Any, Callable[[], Any]], Any]
 
 class Toolkit(numpy.Toolkit):
     survives_fork = False  # Its threads on the host do not.
+    has_contexts = True
+    has_negative_strides = False
+    float_dtypes = "float32", "bfloat16", "float16", "float64"
     prefix = "torch"
     imports = "import numpy\nimport torch"
 
@@ -97,6 +106,9 @@ class Toolkit(numpy.Toolkit):
         tracked = array.detach().requires_grad_()
         return tracked, tracked if leaf else _alias(self.module).apply(tracked)
 
+    def untracked(self, array: Array) -> Array:
+        return array.detach()
+
     def backward(
         self, results: Sequence[Array], inputs: Sequence[Array], weights: Sequence[Array]
     ) -> Sequence[Array | None]:
@@ -109,6 +121,36 @@ class Toolkit(numpy.Toolkit):
         config: Any = sys.modules.get("torch._dynamo.config")
         names = [name for name in ("recompile_limit", "cache_size_limit") if hasattr(config, name)]
         return config.patch({names[0]: 256}) if names else nullcontext()
+
+    def running_under(self, context: Context) -> AbstractContextManager[object]:
+        torch, device = self.module, "cpu" if self.framework.on_host else "cuda"
+        entered: AbstractContextManager[object] = torch.no_grad()
+        if context.autocast:
+            entered = torch.autocast(device, self.framework.dtype(context.autocast))
+        return entered
+
+    def noting_errors(self) -> AbstractContextManager[object]:
+        def note(operator: Any, call: Callable[[], Any]) -> Any:
+            try:
+                return call()
+            except RuntimeError as error:
+                vars(error).setdefault(_IN_ATEN, getattr(operator, "namespace", "") == "aten")
+                raise
+
+        mode: AbstractContextManager[object] = _mode(self.module)(note)
+        return mode
+
+    def is_from_framework(self, error: Exception) -> bool:
+        return bool(vars(error).get(_IN_ATEN) or _FROM_AUTOGRAD.search(str(error)))
+
+    @contextmanager
+    def forbidding_waits(self) -> Iterator[None]:
+        usual = self.module.cuda.get_sync_debug_mode()
+        self.module.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            self.module.cuda.set_sync_debug_mode(usual)
 
     def lacks_backward(self, error: Exception) -> bool:
         return super().lacks_backward(error) or bool(_NO_BACKWARD.search(str(error)))

@@ -78,14 +78,20 @@ def delay_stream(stream: int, ordinal: int, seconds: float) -> None:
     else:
         sleep, duration = ctypes.CDLL(None).usleep, 1e6 * seconds
     args = ctypes.c_void_p(stream), sleep, ctypes.c_void_p(round(duration))
+    if error := call_on(ordinal, "LaunchHostFunc", *args):
+        raise UnsupportedError(f"a stream cannot be made to wait: {error}")
+
+
+def call_on(ordinal: int, name: str, *args: object) -> DeviceError | None:
+    """Call a function that CUDA's driver and HIP share, on a device that is in use.
+
+    `name` is the driver's, without "cu". HIP's has no version at its end.
+    """
     drivers, _, hips = _loaded()
     if driver := next((each for each in drivers if ordinal in each.active_devices()), None):
-        error = driver.call_on(ordinal, "LaunchHostFunc", *args)
-    else:
-        with hips[0].on_device(ordinal):  # Each device has a stream 0 of its own.
-            error = hips[0].call("LaunchHostFunc", *args)
-    if error:
-        raise UnsupportedError(f"a stream cannot be made to wait: {error}")
+        return driver.call_on(ordinal, name, *args)
+    with hips[0].on_device(ordinal):  # Each device has a stream 0 of its own.
+        return hips[0].call(name.removesuffix("_v2"), *args)
 
 
 def use_on_this_thread(ordinal: int) -> None:

@@ -1,7 +1,11 @@
 """Repeat the example along each set of axes that can grow, past 65,535, 2^31 and 2^32."""
 
-from ...learning.growing import Rejected, growths
-from ...learning.growth import NAME_THE_AXES, Growth
+from dataclasses import replace
+
+from ...learning import reference
+from ...learning.growing import Rejected, growths, repeated
+from ...learning.growth import Growth
+from ...learning.resized import NAME_THE_AXES, unjudged, with_arguments
 from ...learning.subject import Subject
 from ...run.variation import Variation
 from ...steps import Steps
@@ -28,6 +32,8 @@ def probe(subject: Subject) -> Steps[None]:
     is_past_limit, bounded = False, []
     # An axis of independent rows costs least for each element, so it comes first.
     for growth in sorted(growing, key=lambda each: not each.has_independent_rows):
+        if (yield from _fails_its_reference(subject, growth)):
+            continue
         ladder = Ladder(subject, growth, is_spare=is_past_limit)
         end = yield from ladder.climb()
         is_past_limit |= ladder.is_past_limit
@@ -39,3 +45,19 @@ def probe(subject: Subject) -> Steps[None]:
             return
     if len(bounded) > 1 and not is_past_limit:
         yield from resizing.climb_together(subject, bounded)
+
+
+def _fails_its_reference(subject: Subject, growth: Growth) -> Steps[bool]:
+    """Judge the run of a few repeats, which the independent rows of each large run must equal."""
+    if not (subject.reference and growth.has_independent_rows):
+        return False
+    length = growth.lengths[0]
+    call = unjudged(subject, f"{growth.what} at length {length:,}")
+    call = with_arguments(call, {number: repeated(growth, number) for number in growth.blocks})
+    layouts = [
+        grown if number in growth.axes.offsets else call.layouts[number]
+        for number, grown in enumerate(growth.layouts(length))
+    ]
+    call = replace(call, layouts=tuple(layouts), mode=growth.mode(call.mode, length))
+    judged = yield from reference.judged(subject, call)
+    return judged is not None and (yield replace(judged, reported=False)).has_failed

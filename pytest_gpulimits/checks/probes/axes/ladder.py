@@ -5,7 +5,8 @@ from dataclasses import replace
 from enum import Enum
 
 from ...call.axis_sets import listed
-from ...learning.growth import NAME_THE_AXES, Growth
+from ...learning.growth import Growth
+from ...learning.resized import NAME_THE_AXES
 from ...learning.subject import Subject
 from ...learning.unrolling import Unrolling, grown_since
 from ...run.outcome import Status
@@ -31,7 +32,7 @@ class End(Enum):
     TOP = "it has passed its last rung"
     FAILURE = "the op has failed"
     FAULT = "the op has failed, and that has cost a process"
-    REFUSAL = "the op has refused a length"
+    REFUSAL = "the op has refused a length, or does not promise it"
     COST = "the rest would take too much memory or time"
     DOUBT = "the rest cannot be judged"
 
@@ -111,6 +112,10 @@ class Ladder:
     def _towards(self, goal: Rung) -> Steps[End | None]:
         """Take one step towards the next limit, or end the ladder if that is out of reach."""
         last = self._recent[-1]
+        if goal.length > self.growth.longest:
+            goal = Rung(self.growth.round_down(self.growth.longest))
+            if goal.length <= self.passed:
+                return (yield from self._end_at_bound())
         if unrolled := self._unrolling.obstacle(last.outcome.triton.name2size):
             return (yield from self._stop(unrolled))
         is_costly = len(self._compiled) > _MOST_COMPILED and self.passed > GRID_LIMIT
@@ -226,6 +231,13 @@ class Ladder:
     def _limits_left(self) -> list[Rung]:
         left = [each for each in self._ahead() if each.is_past]
         return left or [Rung(self.growth.lengths[1])]
+
+    def _end_at_bound(self) -> Steps[End]:
+        """The user's `sizes`, or the dtype of some offsets, allow no greater length."""
+        self.refused = self.passed + 1
+        what = f"{self.growth.what}, at length {self.passed:,}, near the most that it may have"
+        yield replace(self._recent[-1].variation, what=what, reported=True)
+        return End.REFUSAL
 
     def _stop(self, reason: str) -> Steps[End]:
         for rung in self._limits_left():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...learning.growing import learn_resized
 from ...learning.growth import Growth
-from ...learning.indexing import may_be_indexed
+from ...learning.indexing import least_length
 from ...learning.subject import Subject
 from ...steps import Steps
 from ..powers import POWERS
@@ -17,11 +17,11 @@ _BISECTIONS = 4  # They find an axis's bound to within a tenth.
 _LARGEST_BLOCK = 2**26  # The most elements in an argument whose other axes have been enlarged.
 
 
-def _apart_from(growth: Growth, others: Sequence[Growth]) -> list[Growth]:
-    """Return those of `others` that share no axis with `growth`, nor with one another."""
+def _apart_from(subject: Subject, growth: Growth, others: Sequence[Growth]) -> list[Growth]:
+    """Return the simple sets of `others` that share no axis with `growth` or with one another."""
     taken, found = set(growth.axes.members), []
     for other in others:
-        if taken.isdisjoint(other.axes.members):
+        if taken.isdisjoint(other.axes.members) and other.axes.is_simple(subject.example.arguments):
             taken.update(other.axes.members)
             found.append(other)
     return found
@@ -33,9 +33,10 @@ def climb_shrunk(subject: Subject, growth: Growth, others: Sequence[Growth]) -> 
     The other axes are cut to length 1, if their rows are independent. None if none can be.
     """
     cut = []
-    for other in _apart_from(growth, others):
-        can_shrink = other.axes.size > 1 and other.has_independent_rows
-        if can_shrink and not (yield from may_be_indexed(subject, other)):
+    for other in _apart_from(subject, growth, others):
+        if not (other.axes.size > 1 and other.axes.allows(1) and other.has_independent_rows):
+            continue
+        if (yield from least_length(subject, other.axes, returns_more=other.returns_more)) <= 1:
             cut.append((other, 1))
     found = (yield from learn_resized(subject, growth, cut)) if cut else None
     if not isinstance(found, Growth):
@@ -55,7 +56,7 @@ def climb_together(subject: Subject, bounded: Sequence[Ladder]) -> Steps[None]:
     longest = growth2bound[main.growth]
     missing = 1.1 * 2 ** POWERS[-1] / main.calls.model.elements(longest)
     lengths = []
-    for other in _apart_from(main.growth, list(growth2bound)):
+    for other in _apart_from(subject, main.growth, list(growth2bound)):
         if missing > 1 and set(other.axes.numbers) & set(main.growth.axes.numbers):
             wanted = max(other.lengths[0], other.round_up(missing * other.axes.size))
             lengths.append((other, min(wanted, growth2bound[other])))

@@ -1,6 +1,5 @@
 """Describe the run at one length of a growing axis: its memory, what is read, and its oracle."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -8,12 +7,14 @@ from enum import Enum
 from ....hardware.memory.intervals import merged
 from ....hardware.specs.sizes import GIB
 from ...call.axis_sets import listed
-from ...learning.growth import MAY_BE_TIED, NAME_THE_AXES, Growth
+from ...learning.growth import Growth
+from ...learning.resized import MAY_BE_TIED, NAME_THE_AXES
 from ...learning.subject import Subject
 from ...oracles.closeness import is_telling
 from ...oracles.difference import GROSS
 from ...oracles.oracle import Oracle
 from ...oracles.repeat import Relation, Repeated
+from ...run.memory.allocators import MOST_SLABS
 from ...run.memory.kinds import RealMemory, WindowedMemory
 from ...run.variation import Variation
 from .rungs import Rung, rungs_to_try
@@ -22,7 +23,6 @@ from .size_model import SizeModel
 _SLACK_BYTES = 2**26  # Added to a large run's need, for workspaces and the pool's rounding.
 _HOLLOW_BYTES = GIB, 2 * GIB  # The physical memory that a hollow run may take: the least and most.
 _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a compared row.
-_MOST_SLABS = 64  # Each time that an array runs through the axis, it needs real pages of its own.
 
 _MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
 _DEGENERATE = "it is all 0 or infinite at small lengths, as when repeats make a matrix singular"
@@ -81,7 +81,7 @@ class GrowingCalls:
             return "JAX keeps its arrays in its own memory"
         if len(growth.axes.members) > len(growth.blocks) or self.model.power() > 1:
             return "an array grows along two axes"
-        if max(self._slabs()) > _MOST_SLABS:
+        if max(self._slabs()) > MOST_SLABS:
             return "the axis lies too far inside its arrays"
         if self.model.memory(length)[2] > _HOLLOW_BYTES[0] // 2:
             return "the op takes memory from an allocator that cannot be swapped"
@@ -103,7 +103,7 @@ class GrowingCalls:
             self.title(rung),
             growth.layouts(length),
             RealMemory(int(1.02 * peak)),
-            replace(base.mode, upstream=base.mode.upstream and growth.upstream(length)),
+            growth.mode(base.mode, length),
             growth.reading(length, rows),
             0 if subject.settings.is_dry else self.need(length),
             subject.settings.time_limit,
@@ -183,10 +183,7 @@ class GrowingCalls:
         """Return how many times each argument and result runs through the axis."""
         growth, found = self.growth, {1}
         for number, axis in growth.axes.members:
-            block = growth.blocks[number]
-            found.add(
-                math.prod(block.shape[outer] for outer in block.order[: block.order.index(axis)])
-            )
+            found.add(growth.blocks[number].slabs(axis))
         for relation in growth.relations.values():
             found.update(relation.reference.slabs[axis] for axis in relation.periods)
         return found

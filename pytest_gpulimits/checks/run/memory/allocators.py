@@ -20,6 +20,7 @@ from ....machine.usage import usage
 from ...call.argument import Argument
 
 MARGIN_BYTES = 2**35  # Left unmapped on each side of mapped memory: 2^32 elements of 8 bytes.
+MOST_SLABS = 64  # Each time that a hollow array runs through its axis, it needs real pages.
 
 # A hollow run's allocation up to this size is all real. It may be a workspace, which has no rows.
 # The size is far from a power of 2, so that a workspace does not turn hollow just at a limit.

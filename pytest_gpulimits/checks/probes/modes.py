@@ -1,0 +1,141 @@
+"""Call the op as training and inference do: with fewer gradients, in other dtypes, from a graph."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ...frameworks.toolkits.numpy import Context
+from ..learning import reference, resized
+from ..learning.rounding import beyond_rounding
+from ..learning.subject import Subject
+from ..oracles.closeness import Tolerance, default_rtol, epsilon, typical
+from ..oracles.difference import GROSS
+from ..oracles.oracle import Oracle
+from ..oracles.same import Same
+from ..run.memory.kinds import RealMemory
+from ..run.variation import Variation
+from ..steps import Steps
+
+_MOST_FROZEN = 8
+# In less precision, this share of the values may be wrong, as where an input crosses a kink.
+_WRONG_SHARE = 0.2
+_GRAPH_NOTE = "a replay repeats only the work that the op gave to the current stream"
+
+
+def probe(subject: Subject) -> Steps[None]:
+    for steps in _fewer_gradients, _autocast, _other_dtypes, _from_a_graph:
+        yield from steps(subject)
+
+
+def _fewer_gradients(subject: Subject) -> Steps[None]:
+    """The first failure ends these, as the others would most likely have its cause."""
+    names = [each.name for each in subject.example.arguments if each.needs_gradient]
+    if not names:
+        return
+    calls = [
+        _frozen(subject, "with no argument that needs a gradient", names),
+        _frozen(subject, "under no_grad", names).in_mode(frozen=(), context=Context()),
+    ]
+    if len(names) > 1:
+        calls += [_frozen(subject, f"with {each} frozen", [each]) for each in names[:_MOST_FROZEN]]
+    for call in calls:
+        seen = yield call
+        if seen.has_failed or seen.outcome.fatal:
+            return
+
+
+def _frozen(subject: Subject, what: str, names: Collection[str]) -> Variation:
+    """With fewer gradients an op may take another method, and leave out what only they use."""
+    oracle, left_out = subject.base.oracle, {f"{name}.grad" for name in names}
+    wanted = subject.outcome.differentiable
+    required = [n for n, e in subject.results.items() if n in wanted or e.origin == "gradient"]
+    oracle = replace(
+        oracle,
+        name2expected={
+            n: e for n, e in oracle.name2expected.items() if n in required or not wanted
+        },
+        required=[name for name in required if name not in left_out],
+        nan_free=set(oracle.nan_free).intersection(required or oracle.nan_free),
+        may_flip_signs=True,
+    )
+    return subject.vary(what, oracle=oracle).in_mode(frozen=tuple(names))
+
+
+def _roughly(subject: Subject, dtype: str) -> Oracle:
+    """Return an oracle for the example's floats, when the op computes in that dtype."""
+    expected = {}
+    for name, result in subject.results.items():
+        if name in subject.base.oracle.name2expected and result.values.dtype.kind in "fc":
+            rtol, atol = subject.tolerances[name]
+            coarse = max(rtol, default_rtol([dtype]))
+            tolerance = Tolerance(coarse, max(atol, coarse * typical(result.values)))
+            expected[name] = Same(result, tolerance, GROSS, share=_WRONG_SHARE)
+    return replace(subject.base.oracle, name2expected=expected, may_flip_signs=True)
+
+
+def _float_dtypes(subject: Subject) -> list[str]:
+    return [each.dtype for each in subject.example.arguments if each.kind == "f"]
+
+
+def _autocast(subject: Subject) -> Steps[None]:
+    """A dry run cannot show it, as its tensors are on the host and the op asks about the GPU."""
+    dtypes = _float_dtypes(subject)
+    if not (dtypes and subject.example.toolkit.has_contexts) or subject.settings.is_dry:
+        return
+    dtype = "float16" if "float16" in dtypes else "bfloat16"
+    call = subject.vary(f"under autocast to {dtype}", oracle=_roughly(subject, dtype))
+    call = call.in_mode(context=Context(dtype))
+    seen = yield from beyond_rounding(call, subject.base, epsilon(dtype))
+    yield replace(seen.variation, valid_because=call.valid_because, reported=True)
+
+
+def _other_dtypes(subject: Subject) -> Steps[None]:
+    """Change the dtype of the first float, in all arguments that have it.
+
+    A kernel for one dtype may take any pointer, so a failure needs another dtype that passes.
+    """
+    choices = subject.example.toolkit.float_dtypes
+    own = next(iter(_float_dtypes(subject)), None)
+    if own not in choices:
+        return
+    seen_all = []
+    for dtype in (each for each in choices if each != own):
+        cast = {n: e.cast(dtype) for n, e in enumerate(subject.example.arguments) if e.dtype == own}
+        call = resized.unjudged(subject, f"with {dtype} in the place of {own}").holding("", cast)
+        call = replace(call, oracle=_roughly(subject, dtype)).in_mode(previewed=True)
+        seen = yield from beyond_rounding(call, subject.base, epsilon(dtype))
+        if seen.is_clean and not subject.settings.has_tolerances:
+            judged = yield from _by_reference(subject, call, own, dtype)
+            seen = (yield judged.as_experiment()) if judged else seen
+        seen_all.append(seen)
+        if seen.outcome.fatal:
+            break
+    passing = [each for each in seen_all if each.is_clean]
+    for seen in seen_all:
+        call = replace(seen.variation, doubt=f"the op may be meant for {own} alone", cure="")
+        if passing or seen.evidence.symptom is None:
+            why = "the op takes another dtype too" if passing else None
+            yield replace(call, valid_because=why, reported=True)
+
+
+def _by_reference(
+    subject: Subject, call: Variation, own: str, dtype: str
+) -> Steps[Variation | None]:
+    """A kernel may compute in a fixed precision, so a wider dtype is held to no more than `own`."""
+    is_narrower = default_rtol([dtype]) > default_rtol([own])
+    return (yield from reference.judged(subject, call)) if is_narrower else None
+
+
+def _from_a_graph(subject: Subject) -> Steps[None]:
+    """An op that waits for the GPU cannot be captured, so only a wrong replay is a failure."""
+    has_streams = all(each.has_streams for each in subject.example.toolkits)
+    if not has_streams or subject.settings.is_dry or subject.random:
+        return
+    call = subject.vary("replayed from a graph", memory=RealMemory(), notes=(_GRAPH_NOTE,))
+    # Kernels are loaded and workspaces made before the capture. `stream` reports this call.
+    if not (yield call.in_mode(stream="idle").as_experiment()).is_clean:
+        return
+    call = call.in_mode(stream="graph")
+    seen = yield call.as_experiment()
+    if not seen.outcome.is_ok:
+        call = replace(call, valid_because=None, doubt="the op may not be meant for capture")
+    yield call

@@ -1,0 +1,148 @@
+"""Give each set of axes the lengths near the example's at which kernels go wrong.
+
+They are 1, 2 and 3, one more and one less than a tile, a ragged multiple of 8, and several tiles.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from ...learning import differences, reference
+from ...learning.resized import NAME_THE_AXES
+from ...learning.subject import Subject
+from ...learning.ties import Fit, Tie, shortest, ties
+from ...learning.unrolling import Unrolling
+from ...run.variation import Variation
+from ...steps import Observation, Steps
+from . import broadcast, laws
+from .calls import Calls
+from .laws import Laws
+from .lengths import lengths_to_try, tile_for
+
+# A guessed set's lengths end once they have made Triton compile this many kernels.
+_MOST_COMPILED = 24
+_TWO_CURES = (
+    "if the op is not meant for this length, raise an error for it, or give the lengths that it "
+    "promises in sizes="
+)
+
+
+def probe(subject: Subject) -> Steps[None]:
+    """A set's first failure ends its trials, and a fault ends them all."""
+    for tie in (yield from ties(subject)):
+        if tie.axes.offsets:
+            continue  # The probe `offsets` varies these.
+        if tie.can_change or (tie.axes.named and tie.fit is not Fit.IGNORED):
+            calls = Calls(subject, tie, (yield from shortest(subject, tie)))
+            last = yield from _along(calls)
+            if last and last.outcome.fatal:
+                return
+        elif tie.axes.size > 1:
+            yield _not_varied(subject, tie)
+
+
+def _not_varied(subject: Subject, tie: Tie) -> Variation:
+    if tie.fit is not Fit.IGNORED:
+        return replace(tie.call, reported=True)
+    reason = (
+        f"the op takes this length from elsewhere; derive it from the array, or {NAME_THE_AXES}"
+    )
+    return Variation(tie.axes.describe(subject.example.arguments), obstacle=reason)
+
+
+def _along(calls: Calls) -> Steps[Observation | None]:
+    """Try each length, and return the run that has ended the trials early, if one has."""
+    subject, axes = calls.subject, calls.tie.axes
+    learnt = yield from laws.learn(calls)
+    kernels, compiled = subject.outcome.triton, set[Hashable]()
+    unrolling = Unrolling.starting_from(kernels.name2size, evaluated=subject.settings.is_dry)
+    longest_sound: float = float("inf")
+    lengths = [n for n in lengths_to_try(axes.size, axes.promised) if calls.is_possible(n)]
+    for length in filter(calls.is_small, lengths):
+        if len(compiled) > _MOST_COMPILED and not axes.named:
+            left = ", ".join(f"{each:,}" for each in lengths[lengths.index(length) :])
+            reason = f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}"
+            yield Variation(f"{calls.what} at lengths {left}", obstacle=reason)
+            break
+        if length > longest_sound:
+            continue
+        seen = yield from _at(learnt, length)
+        if seen.has_failed or seen.outcome.fatal:
+            return seen
+        compiled |= seen.outcome.triton.variants - kernels.variants
+        if unrolling.obstacle(seen.outcome.triton.name2size):
+            longest_sound = length
+    for seen in (yield from laws.three_repeats(calls, learnt)):
+        if not seen.is_clean:
+            return (yield _failing(seen.variation, "1, 2 and 4 repeats agree"))
+    yield from broadcast.probe(learnt)
+    return None
+
+
+def _at(learnt: Laws, length: int) -> Steps[Observation]:
+    """Report one trial: the first run at that length that goes wrong, or else one that passes."""
+    calls, subject = learnt.calls, learnt.calls.subject
+    call = calls.at(length)
+    if subject.settings.is_dry:
+        call = call.in_mode(every_access=True)
+    seen = yield call.as_experiment(keeps_values=True)
+    if not seen.is_clean:
+        return (yield (yield from _with_validity(calls, call, length)))
+    if judged := (yield from reference.judged(subject, call)):
+        return (yield _failing(judged, judged.valid_because))
+    judged_runs = yield from laws.check(learnt, length)
+    is_clean = all(each.is_clean for each in judged_runs)
+    # Differences need float32, and so more kernels: they judge only the likeliest lengths.
+    is_likely = length in (1, 2, tile_for(calls.size) + 1)
+    if is_clean and is_likely and subject.has_backward and not learnt.covers_gradients:
+        judged_runs += yield from _by_differences(calls, length)
+    for each in judged_runs:
+        if not each.is_clean:
+            return (yield _failing(each.variation, "round lengths keep the same law"))
+    telling = [each for each in judged_runs if each.evidence.comparison.compared]
+    return (yield replace(telling[0].variation if telling else call, reported=True))
+
+
+def _by_differences(calls: Calls, length: int) -> Steps[list[Observation]]:
+    """A gradient that is as wrong on the example is left to the probe `gradient`."""
+    subject = calls.subject
+    call = (
+        None
+        if subject.settings.is_dry
+        else (yield from differences.judged(subject, calls.at(length)))
+    )
+    if call is None:
+        return []
+    seen = yield call.as_experiment()
+    if not seen.is_clean:
+        control = yield from differences.judged(subject, calls.at(calls.size))
+        if control is None or not (yield control.as_experiment()).is_clean:
+            return []
+    return [seen]
+
+
+def _failing(call: Variation, valid_because: str | None) -> Variation:
+    notes = *call.notes, _TWO_CURES
+    return replace(call, valid_because=valid_because, reported=True, notes=notes)
+
+
+def _with_validity(calls: Calls, call: Variation, length: int) -> Steps[Variation]:
+    """Return a call that has gone wrong, with the reason that it is valid if there is one.
+
+    A confirmed set may take any length, unless integers may refer to what is cut off. Any other
+    needs the round lengths on both sides to pass, or else a reference that takes the call.
+    """
+    subject, why = calls.subject, calls.tie.valid_because
+    has_integers = any(each.kind in "iu" for each in subject.example.arguments)
+    if length < calls.size and has_integers and not calls.tie.axes.named:
+        why = None
+    if why is None and (yield from reference.judged(subject, call)):
+        why = "the reference takes this call"
+    passing = []
+    for other in calls.neighbours(length):
+        if (yield calls.at(other).as_experiment(keeps_values=True)).is_clean:
+            passing.append(other)
+    if calls.rounds(length)[1] and passing == calls.neighbours(length):
+        why = why or "the round lengths on each side pass"
+    passes = " and ".join(f"{each:,}" for each in passing or [calls.size])
+    note = f"lengths {passes} pass" if len(passing) > 1 else f"length {passes} passes"
+    return _failing(replace(call, notes=(note,)), why)

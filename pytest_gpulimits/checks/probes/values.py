@@ -1,0 +1,56 @@
+"""Give each float argument extreme values. Only a reference can say what is right for them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...frameworks import to_host
+from ..learning import reference
+from ..learning.subject import Subject
+from ..oracles.closeness import typical
+from ..run.variation import Variation
+from ..steps import Steps
+
+_LARGE = 64  # exp overflows float32 from 89 on.
+_TINY = 2.0**-10  # An epsilon of 1e-6 then matters beside a variance.
+_SHIFT = 256
+
+
+def probe(subject: Subject) -> Steps[None]:
+    """An argument's first failure ends its trials."""
+    for number, argument in enumerate(subject.example.passed if subject.reference else ()):
+        values = to_host(argument.values)
+        if argument.kind != "f" or argument.itemsize < 2 or not typical(values):
+            continue
+        for words, other, scale in _extremes(values):
+            what = f"{argument.name} {words}"
+            call = subject.vary(what).holding("", {number: argument.holding(other)})
+            judged = yield from reference.judged(subject, call, scale)
+            seen = yield judged or Variation(what, obstacle="the reference raises an error for it")
+            if seen.outcome.fatal:
+                return
+            if seen.has_failed:
+                break
+
+
+def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any], float]]:
+    """Yield a phrase, the new values, and how much smaller a result may be than the example's.
+
+    Values of one sign, or within -1 to 1, may have to stay so, as probabilities and decays must.
+    """
+    finite = values[np.isfinite(values)]
+    is_free = finite.min() < 0 < finite.max() and abs(finite).max() > 1
+    yield f"times {_TINY:.0e}", values * _TINY, _TINY
+    yield "with equal values", np.full(values.shape, finite[abs(finite).argmax()]), 1
+    if not is_free:
+        return
+    yield f"times {_LARGE}", values * _LARGE, 1
+    yield f"plus {_SHIFT}", values + _SHIFT, 1
+    yield f"minus {_SHIFT}", values - _SHIFT, 1
+    if values.ndim and values.shape[-1] > 1:
+        rows = values.reshape(-1, values.shape[-1]).copy()
+        rows[0, : rows.shape[1] * 3 // 4] = -np.inf
+        rows[1:2] = -np.inf
+        yield "with -inf in most of one row and all of the next", rows.reshape(values.shape), 1
