@@ -1,0 +1,1 @@
+"""How many of the bugs that kernel libraries have fixed `gpu_check.limits` finds."""

@@ -1,0 +1,119 @@
+"""Run each case on both of its wheels, in processes of their own."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from pytest_gpulimits.report.files import read_record
+
+from . import check, confirm, wheels
+from .case import Case, Release
+from .scoring import CaseResult, Pair, Status, WheelResult, status_of
+
+_ROOT = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Starts the processes. They inherit the environment, and so share Triton's cache."""
+
+    wheel_folder: Path
+    log_folder: Path
+    jobs: int
+    time_limit: float
+    confirms: bool = False
+    pytest_options: Sequence[str] = ()
+
+    def run(self, cases: Sequence[Case]) -> list[CaseResult]:
+        self.log_folder.mkdir(parents=True, exist_ok=True)
+        releases = {release for case in cases for release in (case.buggy, case.fixed)}
+        paths = {release: wheels.unpack(release, self.wheel_folder) for release in releases}
+        with ThreadPoolExecutor(self.jobs) as pool:
+
+            def start(
+                step: Callable[[Case, Release, Path], WheelResult], case: Case
+            ) -> Callable[[], Pair]:
+                buggy, fixed = (
+                    pool.submit(step, case, release, paths[release])
+                    for release in (case.buggy, case.fixed)
+                )
+                return lambda: Pair(buggy.result(), fixed.result())
+
+            checks = {case: start(self._check, case) for case in cases}
+            confirmations = {
+                case: start(self._confirm, case) for case in cases if self.confirms and case.confirm
+            }
+        return [
+            CaseResult(
+                case, checks[case](), confirmations[case]() if case in confirmations else None
+            )
+            for case in cases
+        ]
+
+    def _check(self, case: Case, release: Release, library: Path) -> WheelResult:
+        name = f"{case.name}-{release.version}"
+        record = self.log_folder.resolve() / f"{name}.json"
+        record.unlink(missing_ok=True)  # An earlier run's must not be scored.
+        arguments = [
+            *("pytest", check.__file__, "-v", "-rs", "-p", "no:cacheprovider"),
+            *(f"--gpu-report={record}", *case.options, *self.pytest_options),
+        ]
+
+        def status(exit_status: int) -> Status:
+            return status_of(read_record(record)) if record.exists() else "error"
+
+        return self._run_module(arguments, case, library, name, status)
+
+    def _confirm(self, case: Case, release: Release, library: Path) -> WheelResult:
+        def status(exit_status: int) -> Status:
+            if exit_status == confirm.SHOWN:
+                return "failed"
+            return "error" if exit_status else "passed"
+
+        name = f"{case.name}-{release.version}-confirm"
+        return self._run_module([confirm.__name__, case.path], case, library, name, status)
+
+    def _run_module(
+        self,
+        arguments: list[str],
+        case: Case,
+        library: Path,
+        name: str,
+        status: Callable[[int], Status],
+    ) -> WheelResult:
+        """Run `python -m`, with `library` first on the path, and its output in the log `name`."""
+        path = filter(None, [str(library), os.environ.get("PYTHONPATH")])
+        variables = {"PYTHONPATH": os.pathsep.join(path), check.CASE_VARIABLE: case.path}
+        began = time.monotonic()
+        with (self.log_folder / f"{name}.log").open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-u", "-m", *arguments],
+                cwd=_ROOT,
+                env={**os.environ, **variables},
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        try:
+            result = WheelResult(status(process.wait(self.time_limit)), time.monotonic() - began)
+        except subprocess.TimeoutExpired:
+            _kill_with_children(process.pid)
+            process.wait()
+            result = WheelResult("timed out", self.time_limit)
+        sys.stderr.write(f"{name}: {result.status}, {result.seconds:.0f} s\n")
+        return result
+
+
+def _kill_with_children(pid: int) -> None:
+    """After a fault, the plugin runs the test again in a child, which would keep the GPU."""
+    parent = psutil.Process(pid)
+    for process in [parent, *parent.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
