@@ -27,4 +27,9 @@ def unpack(release: Release, folder: Path) -> Path:
     unpacked = folder.resolve() / _stem(release)
     with zipfile.ZipFile(min(folder.glob(f"{_stem(release)}-*.whl"))) as wheel:
         wheel.extractall(unpacked)
+    # Early releases of liger-kernel are namespace packages, which lose to an installed release
+    # wherever that is on the path.
+    for package in unpacked.iterdir():
+        if package.is_dir() and package.name.isidentifier():
+            (package / "__init__.py").touch()
     return unpacked

@@ -103,6 +103,10 @@ def test_command(pytester, monkeypatch, command):
         # These take minutes, so only the name is tried.
         result = pytester.run(sys.executable, *args[:-1], "none")
         result.stderr.fnmatch_lines([f"there is no benchmark 'none'; name any of *{args[-1]}*"])
+    elif command.startswith("python -m benchmarks.recall"):
+        # It needs the network and a GPU, so only the options are tried.
+        result = pytester.run(sys.executable, *args, "--jobs=0")
+        result.stderr.fnmatch_lines(["*error: --jobs and --time-limit must be over 0"])
     elif command == "python -m benchmarks sharing":
         pytester.run(sys.executable, *args).stdout.fnmatch_lines(["| 2 | * s | * s | * |"])
     elif program == "python":

@@ -36,7 +36,7 @@ def _results(
 
 
 def differs(call: Call, *, strided_gradient: bool = False, last: int | None = None) -> bool:
-    """Whether the op differs from its reference, or only in the `last` rows of axis 1."""
+    """Whether the op differs from its reference. With `last`, compare only that end of axis 1."""
     assert call.reference
     expected = _results(call.reference, call.args, wide=True, strided=False)
     errors = []

@@ -190,7 +190,7 @@ def liger_linear_ce_bias(grad: bool = True) -> Call:
     fixed="0.4.2",
     commit="6cdc93de",
     probe="modes",
-    trigger="Autocast: the logits' gradient is cast to its dtype and the input is not, so it raises.",
+    trigger="Autocast: the logits' gradient is cast and the input is not, so addmm raises.",
     confirm=lambda example: raises(RuntimeError, example(), autocast=True),
 )
 def liger_linear_ce_amp() -> Call:
@@ -227,7 +227,7 @@ def liger_ce_reduction() -> Call:
     fixed="0.4.2",
     commit="fdeba1bb",
     probe="gradient",
-    trigger="An initial state and no final one: the weight's gradient leaves out the state's part.",
+    trigger="An initial state and no final one: the backward pass leaves the state out.",
     confirm=lambda example: differs(example()),
 )
 def conv1d_state_weight() -> Call:
@@ -281,7 +281,7 @@ def linear_attn_key_gradient() -> Call:
     probe="values",
     needs_reference=True,
     trigger="Large values before small ones: a suffix is the total less a prefix, and is lost.",
-    confirm=lambda example: differs(example(early_scale=1e8), last=32),
+    confirm=lambda example: differs(example(early_scale=1e8), last=16),
 )
 def reverse_cumsum(early_scale: float = 1) -> Call:
     from fla.ops.utils import chunk_global_cumsum

@@ -12,7 +12,7 @@ def segments(cu_seqlens: Tensor) -> list[slice]:
 
 
 def causal_conv1d(x: Tensor, weight: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Return the result and the final state. A state holds the last inputs: (batch, width, taps)."""
+    """Return the result, and the final state: the last inputs, as (batch, width, taps)."""
     taps = weight.shape[1]
     x = x.transpose(1, 2)
     history = functional.pad(x, (taps, 0)) if state is None else torch.cat([state, x], 2)
