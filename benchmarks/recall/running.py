@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,8 @@ from .case import Case, Release
 from .scoring import CaseResult, Pair, Status, WheelResult, status_of
 
 _ROOT = Path(__file__).parents[2]
+
+_Step = Callable[[Case, Release, Path], WheelResult]
 
 
 @dataclass(frozen=True)
@@ -36,27 +38,21 @@ class Runner:
         self.log_folder.mkdir(parents=True, exist_ok=True)
         releases = {release for case in cases for release in (case.buggy, case.fixed)}
         paths = {release: wheels.unpack(release, self.wheel_folder) for release in releases}
-        with ThreadPoolExecutor(self.jobs) as pool:
+        pool = ThreadPoolExecutor(self.jobs)
 
-            def start(
-                step: Callable[[Case, Release, Path], WheelResult], case: Case
-            ) -> Callable[[], Pair]:
-                buggy, fixed = (
-                    pool.submit(step, case, release, paths[release])
-                    for release in (case.buggy, case.fixed)
-                )
-                return lambda: Pair(buggy.result(), fixed.result())
+        def start(step: _Step, case: Case) -> list[Future[WheelResult]]:
+            return [pool.submit(step, case, each, paths[each]) for each in (case.buggy, case.fixed)]
 
+        try:
             checks = {case: start(self._check, case) for case in cases}
-            confirmations = {
-                case: start(self._confirm, case) for case in cases if self.confirms and case.confirm
-            }
-        return [
-            CaseResult(
-                case, checks[case](), confirmations[case]() if case in confirmations else None
-            )
-            for case in cases
-        ]
+            confirmed = [case for case in cases if self.confirms and case.confirm]
+            confirmations = {case: start(self._confirm, case) for case in confirmed}
+            case2pair = {case: _wait_for(futures) for case, futures in confirmations.items()}
+            return [
+                CaseResult(case, _wait_for(checks[case]), case2pair.get(case)) for case in cases
+            ]
+        finally:
+            pool.shutdown(cancel_futures=True)  # After Ctrl-C, start no more processes.
 
     def _check(self, case: Case, release: Release, library: Path) -> WheelResult:
         name = f"{case.name}-{release.version}"
@@ -109,6 +105,10 @@ class Runner:
             result = WheelResult("timed out", self.time_limit)
         sys.stderr.write(f"{name}: {result.status}, {result.seconds:.0f} s\n")
         return result
+
+
+def _wait_for(futures: list[Future[WheelResult]]) -> Pair:
+    return Pair(*(future.result() for future in futures))
 
 
 def _kill_with_children(pid: int) -> None:

@@ -81,7 +81,8 @@ def channel_mixing() -> Call:
 
 def _conv1d(*, with_state: bool) -> Call:
     def op(x: Tensor, weight: Tensor, state: Tensor | None = None) -> object:
-        return ops.causal_conv1d(x, weight, initial_state=state)[0]
+        # x is made dense, as a stride of x past 2^31 elements overflows in the fixed releases too.
+        return ops.causal_conv1d(x.contiguous(), weight, initial_state=state)[0]
 
     def reference(x: Tensor, weight: Tensor, state: Tensor | None = None) -> Tensor:
         return references.causal_conv1d(x, weight, state)[0]
