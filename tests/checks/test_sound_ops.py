@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from .small import MARKS, by_verdict, limits
@@ -60,7 +60,13 @@ SIZES = st.sampled_from([1, 2, 3, 4, 8, 12, 16])
 
 
 @pytest.mark.parametrize("name", NAME2CALL)
-@settings(max_examples=2, suppress_health_check=list(HealthCheck), deadline=None, derandomize=True)
+@settings(
+    max_examples=2,
+    suppress_health_check=list(HealthCheck),
+    deadline=None,
+    derandomize=True,
+    phases=[Phase.generate],
+)
 @given(
     sizes=st.tuples(SIZES, SIZES, SIZES).filter(lambda each: max(each) > 2),
     dtype=st.sampled_from([torch.bfloat16, torch.float32, torch.float16, torch.float64]),
