@@ -4,6 +4,8 @@ import inspect
 import linecache
 import re
 
+from .sources import short_path
+
 # The name under which compilers see the caller's source.
 SOURCE_NAME = "kernel.cu"
 
@@ -25,7 +27,7 @@ def relocate(message: str, source: str) -> str:
     # GCC and Clang write kernel.cu:3, and NVRTC writes kernel.cu(3).
     return re.sub(
         rf"(?<![\w/])(?:\./)?{re.escape(SOURCE_NAME)}(?::(\d+)|\((\d+)\))",
-        lambda match: f"{caller.filename}:{lines_above + int(match[1] or match[2])}",
+        lambda match: f"{short_path(caller.filename)}:{lines_above + int(match[1] or match[2])}",
         message,
     )
 

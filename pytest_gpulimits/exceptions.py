@@ -4,7 +4,10 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .sources import Site
 
 
 class GpuLimitsWarning(UserWarning):
@@ -55,7 +58,14 @@ class AllocationError(GpuLimitsError, MemoryError):
 
 
 class LaunchLimitError(GpuLimitsError):
-    """A grid or block that the device would refuse, wrap or truncate."""
+    """A grid or block that the device would refuse, wrap or truncate.
+
+    `limit` names what it breaks, such as "grid.y", if that is known.
+    """
+
+    def __init__(self, message: str = "", limit: str | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
 
 
 class KernelError(GpuLimitsError):
@@ -63,7 +73,14 @@ class KernelError(GpuLimitsError):
 
 
 class KernelFaultError(KernelError):
-    """An emulated kernel made a bad access. Unlike a GPU, the emulator can still be used."""
+    """An emulated kernel made a bad access. Unlike a GPU, the emulator can still be used.
+
+    `site` is the line of that access, if it is known.
+    """
+
+    def __init__(self, message: str = "", site: "Site | None" = None) -> None:
+        super().__init__(message)
+        self.site = site
 
 
 class SizeRefusedError(AssertionError):

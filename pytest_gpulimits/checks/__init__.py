@@ -124,7 +124,9 @@ class Checks:
             )
             trials = engine.trials
             log.trials.extend(trials)
-            if error := error_of(trials, strict=log.strict):
+            # With its GPU lost the test cannot go on, so even a known finding ends it.
+            known = () if runner.lost else log.known
+            if error := error_of(trials, strict=log.strict, known=known):
                 vars(error)["trials"] = tuple(trials)
                 raise explains_fault(error) if runner.lost else error
         return trials

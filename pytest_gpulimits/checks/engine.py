@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..exceptions import is_explained
 from ..launch import current
-from .findings import reproducer
-from .judge import Evidence, Verdict, judge
+from .findings import failures, locating, reproducer
+from .judge import Evidence, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
@@ -118,28 +118,31 @@ class Engine:
             self._new_trial(probe, variation.what, verdict.name, verdict.reason),
             elements=_elements(observation),
             evaluated=outcome.evaluated,
+            variation_id=failures.variation_id(self.runner.example, probe, variation),
         )
         if not observation.has_failed:
             self._add(trial)
             return
         key = probe, variation.series or variation.what
-        self._keep_failure(key, trial, evidence, verdict)
-        if outcome.can_trace and not self.runner.lost:
+        self._keep_failure(key, trial, observation)
+        located = locating.with_line(self.runner, observation)
+        if located is not observation:
+            self._keep_failure(key, trial, located)
+        elif outcome.can_trace and not self.runner.lost:
             traced = self.runner.run(variation.in_mode(traced=True))
             if traced.fatal and traced.notes:
                 named = replace(evidence, outcome=replace(outcome, notes=traced.notes))
-                self._keep_failure(key, trial, named, verdict)
+                self._keep_failure(key, trial, Observation(named, verdict))
 
-    def _keep_failure(
-        self, key: tuple[str, str], trial: Trial, evidence: Evidence, verdict: Verdict
-    ) -> None:
-        variation, outcome = evidence.variation, evidence.outcome
+    def _keep_failure(self, key: tuple[str, str], trial: Trial, failed: Observation) -> None:
+        variation, outcome, verdict = failed.variation, failed.outcome, failed.verdict
         smallest = f"smallest seen to fail: {', '.join(map(str, variation.layouts))}"
         self._key2trial[key] = self._journal.failures[key] = replace(
             trial,
             details=(*outcome.notes, smallest, *variation.notes),
             reproducer=reproducer.script(self.runner, variation, outcome, verdict.differences),
             bad_launch=outcome.status is Status.BAD_LAUNCH,
+            failure=failures.failure_of(self.runner.example, trial.probe, failed),
         )
 
     def _new_trial(self, probe: str, what: str, verdict: str, reason: str | None) -> Trial:

@@ -2,12 +2,39 @@
 
 from dataclasses import dataclass, field
 
+from ..sources import Site
+
 PASSED, FAILED, REFUSED, NOT_CHECKED = "passed", "failed", "refused", "not checked"
 
 
 def one_line(text: str, most_characters: int) -> str:
     """Return the start of a message, with each run of white space as one space."""
     return " ".join(text.split())[:most_characters]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What findings are grouped, named and ranked by. It holds no array, so it outlives a fault.
+
+    Attributes:
+        id: Names the cause. findings/ids.py has its forms.
+        scope: The op's full name, as two ops may share an id. Empty if the id names a line.
+        harm: What goes wrong, in a few words.
+        site: The line at which it does, if that is known.
+        nbytes: The memory that the call's arrays take.
+        is_everyday: Whether it gives wrong results, with no error, at an everyday size.
+        is_stray: Whether it may touch memory that is not its own, which no op should be let do.
+        fix: What would mend it, if that follows from the kind of failure.
+    """
+
+    id: str
+    scope: str
+    harm: str
+    site: Site | None
+    nbytes: int
+    is_everyday: bool
+    is_stray: bool
+    fix: str | None
 
 
 @dataclass(frozen=True)
@@ -28,6 +55,8 @@ class Trial:
         op: The op's name.
         evaluated: Whether its Triton launches were only evaluated, and not made.
         bad_launch: Whether it failed by a launch that the driver refuses.
+        variation_id: Names how its call differs from the example, as a finding's id does.
+        failure: What a finding needs of it, if it has failed.
     """
 
     probe: str
@@ -41,6 +70,8 @@ class Trial:
     op: str = field(default="", repr=False)
     evaluated: bool = field(default=False, repr=False)
     bad_launch: bool = field(default=False, repr=False)
+    variation_id: str = field(default="", repr=False)
+    failure: Failure | None = field(default=None, repr=False)
 
     @property
     def message(self) -> str:

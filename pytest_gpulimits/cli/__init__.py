@@ -17,7 +17,7 @@ from ..report.escaping import visible
 
 _COMMAND2HELP = {
     "report": "merge runs into a matrix of tests by hardware",
-    "rules": "write a rule file with vram sizes from measured peaks",
+    "rules": "write a rule file with measured vram sizes, and with known failures",
     "devices": "show what the plugin sees on this machine",
 }
 

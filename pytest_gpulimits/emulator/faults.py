@@ -112,6 +112,12 @@ def describe(
     return "\n".join(lines)
 
 
+def access_line(fault: Fault, library: str, source: str) -> tuple[str, str] | None:
+    """Return the "file:line" of the fault's access, and that line's text."""
+    places = _places(library, fault)
+    return (places[0], _source_lines(source).get(places[0], "")) if places else None
+
+
 def _source_lines(source: str) -> dict[str, str]:
     """Return the text of each line by its "file:number", following `#line` directives."""
     texts, file, number = {}, SOURCE_NAME, 1

@@ -19,9 +19,10 @@ from ..exceptions import (
     is_explained,
 )
 from ..hardware.specs.records import Dim3
+from ..sources import Site
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
-from .faults import Fault, describe
+from .faults import Fault, access_line, describe
 
 __tracebackhide__ = is_explained
 
@@ -134,7 +135,8 @@ class Emulator:
         ) -> None:
             if shared_mem > _DYNAMIC_SHARED_BYTES:
                 raise LaunchLimitError(
-                    f"shared_mem={shared_mem:,} is past the limit, {_DYNAMIC_SHARED_BYTES:,} bytes"
+                    f"shared_mem={shared_mem:,} is past the limit, {_DYNAMIC_SHARED_BYTES:,} bytes",
+                    "shared-memory",
                 )
             values = pack(name, parameters, args)
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
@@ -157,7 +159,10 @@ class Emulator:
                 seconds = 10 + int(10 * (time.monotonic() - began))
                 replay = partial(self._replay, source, name, native, fault, seconds)
                 text = describe(fault, replay, library._name, source, args)
-                raise KernelFaultError(f"{name}: {relocate(text, source)}")
+                site = None
+                if line := access_line(fault, library._name, source):
+                    site = Site(name, relocate(line[0], source), line[1], is_portable=False)
+                raise KernelFaultError(f"{name}: {relocate(text, source)}", site)
             if failed:
                 raise KernelError(f"{name}, {message.value.decode(errors='replace')}")
 

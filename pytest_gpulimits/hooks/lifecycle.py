@@ -101,7 +101,7 @@ class Lifecycle:
     def _report(self, test: "GpuTest", call: pytest.CallInfo[None]) -> _Reporting:
         """Check the device as a report is made, and amend the report. Subtests have one too."""
         from . import outcomes
-        from .runtest import audit, device_errors, failures, free_memory, measure_memory
+        from .runtest import audit, checks, device_errors, failures, free_memory, measure_memory
 
         run = self._run
         # Before the report, because printing an array in a traceback calls the runtime.
@@ -115,6 +115,7 @@ class Lifecycle:
         # Before the report too, so that xfail marks apply to what the audit raises.
         findings = audit.raise_findings(run, test, call)
         report = yield
+        checks.expect_known_findings(run, test, call, report)
         # After every other plugin has had its say, so that no xfail mark can hide these.
         audit.show_findings(findings, call, report)
         failures.restate(run, test, call, report)

@@ -1,15 +1,12 @@
 """Describe a launch that exceeds ROCm's limits, and find the line that made it (--gpu-audit)."""
 
-import linecache
 import math
 import sys
-import sysconfig
 from dataclasses import dataclass, replace
-from pathlib import Path
-from types import FrameType
 
 from ..hardware.specs.profiles import HOST
 from ..hardware.specs.vendors import AMD, ROCM_MAX_THREADS
+from ..sources import Site, StackLine, is_installed, stack_from, users_line
 from .planner import CapPolicy, Launch, plan
 
 _MAX_NAME_LENGTH = 400
@@ -65,24 +62,19 @@ def shortened(kernel: str) -> str:
 
 
 def origin(test_thread: int) -> str:
-    """Return "path:line: source" for the innermost frame of the user's code.
+    """Return "path:line: source" for the user's line, outside any installed library.
 
-    Frames of installed libraries are skipped. If the calling thread has no user frame, as with
-    torch's backward thread, the stack of `test_thread` is searched.
+    If the calling thread has no such line, as with torch's backward thread, the stack of
+    `test_thread` is searched.
     """
     for innermost in (sys._getframe(1), sys._current_frames().get(test_thread)):
-        frame: FrameType | None = innermost
-        while frame:
-            path, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-            # pytest's assertion rewriting adds this global, even to tests that are installed.
-            is_test = "@py_builtins" in frame.f_globals
-            if not module.startswith("pytest_gpulimits") and (is_test or not _is_installed(path)):
-                return f"{path}:{frame.f_lineno}: {linecache.getline(path, frame.f_lineno).strip()}"
-            frame = frame.f_back
+        if found := users_line(filter(_is_in_project, stack_from(innermost))):
+            site = Site.in_python(found.function, found.path, found.line)
+            return f"{site.place}: {site.text}"
     return "an unknown line (no user code is on the stack)"
 
 
-def _is_installed(path: str) -> bool:
-    """Whether the file is Python's own or a package's, in this environment or one that it sees."""
-    is_pythons = path.startswith((sysconfig.get_path("stdlib"), "<"))
-    return is_pythons or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+def _is_in_project(line: StackLine) -> bool:
+    # pytest's assertion rewriting adds this global, even to tests that are installed.
+    is_test = hasattr(sys.modules.get(line.module), "@py_builtins")
+    return is_test or not (is_installed(line.path) or line.path.startswith("<"))

@@ -1,6 +1,6 @@
 """Reach the running pytest session from the layers below hooks/, or without a fixture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
@@ -35,6 +35,7 @@ class CheckLog:
     strict: whether --gpu-strict is set.
     show: prints a line of progress, if pytest's verbosity is at least the number given.
     unfenced: gives a block with no fence, for a check that lays arrays out itself.
+    known: the ids of the findings that must not fail the test.
     journals, begun: what the checks remember across a fault. See checks/journal.py.
     """
 
@@ -42,6 +43,7 @@ class CheckLog:
     strict: bool = False
     show: Callable[[str, int], None] = field(default=lambda line, verbosity: None)
     unfenced: Callable[[], AbstractContextManager[None]] = field(default=nullcontext)
+    known: Collection[str] = ()
     journals: dict[object, Any] = field(default_factory=dict)
     begun: list[object] = field(default_factory=list)
 

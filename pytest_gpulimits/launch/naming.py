@@ -6,19 +6,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import FrameType
 from typing import NamedTuple
 
 from ..hardware.native.cupti import DriverLaunch, demangle, listening
 from ..hardware.native.loading import load_first
 from ..hardware.native.runtime import CAPTURE_ERRORS
 from ..hardware.specs.records import DeviceInfo
+from ..sources import short_path, stack_from, users_line
 from . import planner
 from .audit import shortened
 
-# The packages whose frames are skipped in looking for the op's own line of Python.
-FRAMEWORKS = {"pytest_gpulimits", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
-_PLUMBING = FRAMEWORKS | sys.stdlib_module_names
+SHARED_MEMORY = "shared-memory"  # The short name of that limit.
+_DEFAULT_SHARED_BYTES = 48 * 2**10  # What a block gets on every NVIDIA card, unless it opts in.
 _MOST_KEPT = 4096  # Launches in a log.
 _MOST_LISTED = 5  # Launches in a message.
 _NO_CONTEXT = 201  # CUDA_ERROR_INVALID_CONTEXT
@@ -125,16 +124,34 @@ class LaunchLog:
             )
         return notes
 
+    @property
+    def broken_limit(self) -> str | None:
+        """The short name of the limit that the refused launch broke, if that is known."""
+        refused = self._refused
+        if refused is None:
+            return None
+        launch = planner.as_launch(refused.grid, refused.block)
+        if limit := planner.broken_limit(launch, self._device.limits):
+            return limit
+        return SHARED_MEMORY if refused.shared_bytes > _DEFAULT_SHARED_BYTES else None
+
     def refusal_notes(self) -> list[str]:
         """Describe the launch that was refused, and the limit that it broke."""
         refused = self._refused
         if refused is None:
             return []
         launch = planner.as_launch(refused.grid, refused.block)
-        why = planner.violation(launch, self._device.limits) or (
-            "its grid and block are legal, so look at its registers and its "
-            f"{refused.shared_bytes:,} bytes of dynamic shared memory"
-        )
+        why = planner.violation(launch, self._device.limits)
+        if why is None and refused.shared_bytes > _DEFAULT_SHARED_BYTES:
+            why = (
+                f"it asks for {refused.shared_bytes:,} bytes of dynamic shared memory; a kernel "
+                f"gets {_DEFAULT_SHARED_BYTES:,}, or with cudaFuncSetAttribute what the card has"
+            )
+        elif why is None:
+            why = (
+                "its grid and block are legal, so look at its registers and its "
+                f"{refused.shared_bytes:,} bytes of dynamic shared memory"
+            )
         return [refused.describe("was launched", f": {why}")]
 
 
@@ -162,21 +179,11 @@ def listed(launches: Iterable[LoggedLaunch]) -> str:
     return "\n".join(lines)
 
 
-def is_plumbing(frame: FrameType) -> bool:
-    """Whether the frame is of a framework, of this plugin or of Python's own library."""
-    return frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING
-
-
 def python_line(thread: int) -> Line | None:
-    """Return the innermost line outside the frameworks, on this thread or else on `thread`."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if not is_plumbing(frame):
-            return frame.f_code.co_filename, frame.f_lineno
-        frame = frame.f_back
-        if frame is None and thread not in (0, threading.get_ident()):
-            frame, thread = sys._current_frames().get(thread), 0
-    return None
+    """Return the user's line on this thread, or else on `thread`."""
+    found = users_line(stack_from(sys._getframe()))
+    found = found or users_line(stack_from(sys._current_frames().get(thread)))
+    return (found.path, found.line) if found else None
 
 
 def quoted(origin: Line | None, words: str = "launched at") -> str:
@@ -184,4 +191,4 @@ def quoted(origin: Line | None, words: str = "launched at") -> str:
     if origin is None:
         return ""
     path, line = origin
-    return f"\n  {words} {path}:{line}: {linecache.getline(path, line).strip()}"
+    return f"\n  {words} {short_path(path)}:{line}: {linecache.getline(path, line).strip()}"

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 from ..exceptions import ArgumentTypeError, InputError, LaunchLimitError, is_explained
 from ..hardware.specs.records import DeviceInfo, Dim3, Limits
@@ -78,23 +78,44 @@ def _dim3(what: str, extent: Extent) -> Dim3:
     return x, y, z
 
 
+class Violation(NamedTuple):
+    """A limit that a launch breaks: its short name, such as "grid.y", and a sentence on it."""
+
+    limit: str
+    text: str
+
+
 def violation(launch: Launch, limits: Limits) -> str | None:
     """Describe the first limit that the launch breaks, or return None if it is legal."""
+    found = _first_violation(launch, limits)
+    return found.text if found else None
+
+
+def broken_limit(launch: Launch, limits: Limits) -> str | None:
+    """Return the short name of that limit."""
+    found = _first_violation(launch, limits)
+    return found.limit if found else None
+
+
+def _first_violation(launch: Launch, limits: Limits) -> Violation | None:
     if min(*launch.grid, *launch.block) < 1:
-        return "it is empty, which is an error on HIP; launch nothing for empty input"
+        text = "it is empty, which is an error on HIP; launch nothing for empty input"
+        return Violation("empty-grid", text)
     for what, sizes, bounds in (
         ("block", launch.block, limits.block),
         ("grid", launch.grid, limits.grid),
     ):
         for axis, size, bound in zip(_AXES, sizes, bounds, strict=True):
             if size > bound:
-                return f"{what}.{axis} is past the limit of {bound:,}"
+                return Violation(f"{what}.{axis}", f"{what}.{axis} is past the limit of {bound:,}")
     threads = math.prod(launch.block)
     if threads > limits.block_threads:
-        return f"a block of {threads:,} threads is past the limit of {limits.block_threads:,}"
+        text = f"a block of {threads:,} threads is past the limit of {limits.block_threads:,}"
+        return Violation("block", text)
     threads *= math.prod(launch.grid)
     if limits.total_threads is not None and threads > limits.total_threads:
-        return f"its {threads:,} threads are past ROCm's limit of {limits.total_threads:,}"
+        text = f"its {threads:,} threads are past ROCm's limit of {limits.total_threads:,}"
+        return Violation("threads", text)
     return None
 
 
@@ -104,14 +125,16 @@ def _limit_error(asked: Launch, device: DeviceInfo) -> LaunchLimitError:
         f"grid {asked.grid} with block {asked.block} cannot launch on {device.label}: "
         f"{violation(asked, device.limits)}"
     )
+    limit = broken_limit(asked, device.limits)
     for strides in ("x", "xy", "xyz"):
         legal = Launch(_clamp(asked, device.limits, strides, None), asked.block)
         if violation(legal, device.limits) is None:
             return LaunchLimitError(
                 f"{message}. Make the kernel stride over its work, and launch it with "
-                f"gpu_device.plan(grid, block, strides={strides!r}), which gives grid {legal.grid}"
+                f"gpu_device.plan(grid, block, strides={strides!r}), which gives grid {legal.grid}",
+                limit,
             )
-    return LaunchLimitError(message)
+    return LaunchLimitError(message, limit)
 
 
 def check(launch: Launch, device: DeviceInfo) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from ..hardware.specs.sizes import GIB, format_size
-from .escaping import clipped, one_line, visible, without_figures
+from .escaping import clipped, counted, one_line, visible, without_figures
 from .record import TestRecord, TrialRecord, Verdict
 
 _MAX_LINES = 5
@@ -32,6 +32,7 @@ def digest(tests: Sequence[TestRecord], context: Context) -> Iterator[str]:
     """Yield the summary's lines for these tests."""
     yield from _skip_lines(tests, context)
     yield from _trial_lines(tests)
+    yield from _finding_lines(tests)
     computed = context.computed
     over, under, leaks = [], [], []
     for test in sorted(tests, key=lambda test: -(test.peak or 0)):
@@ -104,6 +105,20 @@ def _trial_lines(tests: Sequence[TestRecord]) -> Iterator[str]:
     unchecked = [("not checked", trial) for _, trial in trials if trial.verdict == "not checked"]
     for labelled in (refused, unchecked):
         yield from (f"  {line}" for line in _truncated(_reason_lines(labelled)))
+
+
+def _finding_lines(tests: Sequence[TestRecord]) -> Iterator[str]:
+    """Yield a count of the known findings that occurred, and name those that no longer do."""
+    findings = [(test.id, each) for test in tests for each in test.findings]
+    if known := {(each.scope, each.id) for _, each in findings if each.known}:
+        yield f"{counted(len(known), 'known finding')} occurred; --runxfail gives the details"
+    # With several kinds of card in one run, a finding may occur on just one.
+    occurring = {(test, name) for test, each in findings for name in (each.id, *each.other_ids)}
+    gone = [(test.id, name) for test in tests for name in test.gone]
+    yield from _section(
+        "known findings that no longer occur here, which `gpulimits rules --accept` removes:",
+        [visible(f"{test}: {name}") for test, name in gone if (test, name) not in occurring],
+    )
 
 
 def _op_label(test: TestRecord, trial: TrialRecord) -> str:

@@ -12,7 +12,7 @@ from .schema import DamageError, parse_run
 from .writing import write_whole
 
 FORMAT = "pytest-gpulimits run"
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 512 * 2**20  # About a million tests.
 
 _HINT = "name a file that `pytest --gpu-report=FILE` wrote"

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from .checks import SIZE_PROBES, CheckedOp
 from .escaping import visible, visible_lines
+from .findings import MergedFinding
 from .health import OLD_HOURS
 from .matrix import Matrix
 from .record import TestRecord, TrialRecord
@@ -12,7 +13,9 @@ from .results import FAILURES, outcome_of, rank
 from .timeline import Timeline, timelines, wait_of
 
 
-def page_data(matrix: Matrix, checked: Sequence[CheckedOp]) -> dict[str, object]:
+def page_data(
+    matrix: Matrix, checked: Sequence[CheckedOp], findings: Sequence[MergedFinding]
+) -> dict[str, object]:
     """Return the page's data. To keep it small, rows are lists and equal results are stored once.
 
     A row's results are a flat list of pairs: an index into "sources", and one into "cells".
@@ -38,6 +41,7 @@ def page_data(matrix: Matrix, checked: Sequence[CheckedOp]) -> dict[str, object]
         "cells": list(cell2index),
         "trials": [list(map(_trial, trials)) for trials in trials2index],
         "rows": rows,
+        "findings": list(map(_finding, findings)),
         "checked": [_checked(op, key2row[op.row.id, op.row.case]) for op in checked],
         "timelines": [_timeline(each, matrix, key2row) for each in timelines(matrix.name2run)],
     }
@@ -63,6 +67,20 @@ def _trial(trial: TrialRecord) -> tuple[object, ...]:
     names = trial.check, visible(trial.op), visible(trial.probe), visible(trial.what)
     texts = map(_shown, (trial.reason, trial.message, trial.reproducer))
     return *names, trial.verdict, trial.elements if was_run else None, trial.evaluated, *texts
+
+
+def _finding(finding: MergedFinding) -> dict[str, object]:
+    first = finding.first
+    return {
+        "id": visible(first.id),
+        "reason": visible(first.reason),
+        "isNew": finding.is_new,
+        "nbytes": first.nbytes,
+        "tests": list(map(visible, finding.tests)),
+        "hardware": list(map(visible, finding.hardware)),
+        "message": _shown(first.message),
+        "reproducer": _shown(first.reproducer),
+    }
 
 
 def _checked(op: CheckedOp, row: int) -> dict[str, object]:

@@ -48,6 +48,22 @@ class TrialRecord:
 
 
 @dataclass(frozen=True)
+class FindingRecord:
+    """One cause of failure that `gpu_check` found, however many trials reached it."""
+
+    id: str
+    reason: str  # What goes wrong, where, and for which call.
+    nbytes: int = 0  # The memory of the arrays of the smallest call that fails.
+    everyday: bool = False  # It gives wrong results at an everyday size.
+    known: NeedSource | None = None  # What lists it among the test's known findings.
+    op: str = ""
+    scope: str = ""  # The op's full name, unless the id names a line, which many ops may reach.
+    other_ids: tuple[str, ...] = ()  # Those that it has on a device that cannot name its line.
+    message: str | None = None
+    reproducer: str | None = None
+
+
+@dataclass(frozen=True)
 class ReservationRecord:
     """Memory that a test reserved while it ran, after a `wait` of that many seconds.
 
@@ -84,6 +100,8 @@ class TestRecord:
     whole: bool = False  # It asked for the whole card, with vram("all"). Its `need` is then None.
     reservations: tuple[ReservationRecord, ...] = ()
     uses_gpu_check: bool = False  # It asks for that fixture, though it may have made no trial.
+    findings: tuple[FindingRecord, ...] = ()
+    gone: tuple[str, ...] = ()  # The known findings that did not occur, though their trials ran.
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from datetime import datetime, timezone
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from ..hardware.specs.sizes import format_size
 from .checks import Reach, checked_ops
 from .columns import Hardware
 from .escaping import clipped, counted, markdown, visible
+from .findings import merged_findings
 from .health import health_of
 from .matrix import Group, Matrix
 from .page_data import page_data
@@ -23,6 +26,7 @@ _SCRIPTS = (
     "common.js",
     "details.js",
     "tests.js",
+    "findings.js",
     "checks.js",
     "memory.js",
     "chart.js",
@@ -38,7 +42,7 @@ def render_html(matrix: Matrix) -> str:
     template = _template("page.html.jinja", _visible_unless_markup, autoescape=True)
     style, script = _inline("page.css"), _inline(*_SCRIPTS)
     values = _values(matrix)
-    data = page_data(matrix, values["checked"])
+    data = page_data(matrix, values["checked"], values["findings"])
     return template.render(values, data=data, style=style, script=script)
 
 
@@ -71,7 +75,15 @@ def _values(matrix: Matrix) -> dict[str, Any]:
     """Return what every template shows."""
     checked = checked_ops(matrix)
     short = [op for op in checked if not op.past_limit]
-    return {"matrix": matrix, "health": health_of(matrix), "checked": checked, "short": short}
+    findings = merged_findings(matrix)
+    return {
+        "matrix": matrix,
+        "health": health_of(matrix),
+        "checked": checked,
+        "short": short,
+        "findings": findings,
+        "new": [each for each in findings if each.is_new],
+    }
 
 
 def _template(
@@ -89,7 +101,11 @@ def _template(
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "check_circular": False}
     environment.filters.update(
-        counted=counted, date=_date, hardware=Hardware.of, outcome=outcome_of
+        counted=counted,
+        date=_date,
+        hardware=Hardware.of,
+        outcome=outcome_of,
+        size=partial(format_size, round_up=True),
     )
     return environment.get_template(
         name, globals={"Group": Group, "Reach": Reach, "reasons": _REASONS}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from .record import (
     FailureRecord,
+    FindingRecord,
     MachineRecord,
     MissedRecord,
     MissKind,
@@ -29,6 +30,7 @@ _Record = TypeVar(
     MachineRecord,
     TestRecord,
     TrialRecord,
+    FindingRecord,
     ReservationRecord,
     MissedRecord,
     FailureRecord,
@@ -53,6 +55,9 @@ def _one_of(*choices: str | None) -> _FieldType:
 _LIST = _FieldType("a list", lambda value: type(value) in (list, tuple))
 _FLAG = _FieldType("true or false", lambda value: type(value) is bool)
 _TEXT = _FieldType("a string", lambda value: type(value) is str)
+_TEXTS = _FieldType(
+    "a list of strings", lambda value: _LIST.accepts(value) and all(map(_TEXT.accepts, value))
+)
 _OPTIONAL_TEXT = _FieldType("a string or null", lambda value: value is None or type(value) is str)
 _SIZE = _FieldType(
     "a number of bytes or null",
@@ -90,7 +95,8 @@ _TEST_KEY2KIND = {
     "case": _COUNT,
     "need_from": _one_of(*get_args(NeedSource), None),
     **dict.fromkeys(("whole", "uses_gpu_check"), _FLAG),
-    **dict.fromkeys(("trials", "reservations"), _LIST),
+    **dict.fromkeys(("trials", "reservations", "findings"), _LIST),
+    "gone": _TEXTS,
 }
 _TRIAL_KEY2KIND = {
     **dict.fromkeys(("probe", "what", "op"), _TEXT),
@@ -99,6 +105,14 @@ _TRIAL_KEY2KIND = {
     "elements": _SIZE._replace(expected="a whole number or null"),
     "check": _COUNT,
     "evaluated": _FLAG,
+}
+_FINDING_KEY2KIND = {
+    **dict.fromkeys(("id", "reason", "op", "scope"), _TEXT),
+    "nbytes": _COUNT,
+    "everyday": _FLAG,
+    "known": _one_of(*get_args(NeedSource), None),
+    "other_ids": _TEXTS,
+    **dict.fromkeys(("message", "reproducer"), _OPTIONAL_TEXT),
 }
 _RESERVATION_KEY2KIND = {"need": _COUNT, **dict.fromkeys(("wait", "start", "stop"), _TIME)}
 _MISSED_KEY2KIND = {
@@ -112,6 +126,7 @@ _FAILURE_KEY2KIND = {"id": _TEXT, **dict.fromkeys(("reason", "message"), _OPTION
 # The lists within a test, with the class and the fields of their entries.
 _KEY2NESTED: dict[str, tuple[Any, dict[str, _FieldType]]] = {
     "trials": (TrialRecord, _TRIAL_KEY2KIND),
+    "findings": (FindingRecord, _FINDING_KEY2KIND),
     "reservations": (ReservationRecord, _RESERVATION_KEY2KIND),
 }
 
@@ -174,5 +189,7 @@ def _parse_list(
                 else ()
                 for n, each in enumerate(values)
             ]
+        elif kind is _TEXTS:
+            values = list(map(tuple, values))
         columns.append(values)
     return list(map(cls, *columns))

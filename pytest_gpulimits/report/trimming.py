@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from .record import FailureRecord, MissedRecord, RunRecord, TestRecord, TrialRecord
+from .record import FailureRecord, FindingRecord, MissedRecord, RunRecord, TestRecord, TrialRecord
 
 MAX_TEXT = 64_000  # Characters in one message, reproducer or reason.
 MAX_TOTAL = 32_000_000  # Characters in all the messages and reproducers of one record.
 
-_Entry = TypeVar("_Entry", TestRecord, TrialRecord, MissedRecord, FailureRecord)
+_Entry = TypeVar("_Entry", TestRecord, TrialRecord, FindingRecord, MissedRecord, FailureRecord)
 
 
 def trimmed(run: RunRecord) -> RunRecord:
@@ -29,6 +29,9 @@ class _Budget:
         self._left = MAX_TOTAL
 
     def trim_test(self, test: TestRecord) -> TestRecord:
+        if test.findings:
+            findings = [replace(f, reproducer=self._keep(f.reproducer)) for f in test.findings]
+            test = replace(test, findings=tuple(map(self.trim, findings)))
         if test.trials:
             trials = [replace(t, reproducer=self._keep(t.reproducer)) for t in test.trials]
             test = replace(test, trials=tuple(map(self.trim, trials)))

@@ -13,7 +13,7 @@ import tomlkit
 from tomlkit.items import Item
 
 from ..exceptions import InputError
-from .document import MAX_MIB, VERSION, rule_tables
+from .document import KEY2VERSION, MAX_MIB, rule_tables
 from .match import read_patterns
 from .sections import Section, comments_in, entry_lines, joined, newline_of, split
 
@@ -50,8 +50,8 @@ def edit(text: str, edits: Edits, name: str) -> str:
             sections[position] = section._replace(
                 rule=_rewrite(section.rule, rules[position], rule, entry2comment)
             )
-    if any(rule and "ids" in rule for rule in (*edits.changed.values(), *edits.added)):
-        head = _with_current_version(head)
+    keys = {key for rule in (*edits.changed.values(), *edits.added) for key in rule or ()}
+    head = _with_version(head, max((KEY2VERSION.get(key, 1) for key in keys), default=1))
     edited = head + "".join(section.rule + section.after for section in sections)
     for rule in edits.added:
         edited = joined(edited, _rewrite(f"[[rule]]{newline}", {}, rule, entry2comment))
@@ -143,11 +143,11 @@ def _without_rule(section: Section) -> Section:
     return Section("", section.after.lstrip("\r\n"))
 
 
-def _with_current_version(head: str) -> str:
+def _with_version(head: str, least: int) -> str:
     """Raise the version, so that a release that lacks the newer keys asks for an upgrade."""
-    document = tomlkit.parse(head)
-    if document["version"] != VERSION:
-        document["version"] = VERSION
+    document: Any = tomlkit.parse(head)
+    if document["version"].unwrap() < least:
+        document["version"] = least
     return tomlkit.dumps(document)
 
 

@@ -15,6 +15,7 @@ from ...hardware.native.process import synchronize
 from ...hardware.specs.records import DeviceInfo
 from ...hardware.specs.vendors import NVIDIA
 from ...launch import naming
+from ...sources import is_plumbing
 from . import Fence
 
 __tracebackhide__ = is_explained
@@ -92,7 +93,8 @@ class Tracer:
 
     def _on_trace(self, frame: FrameType, event: str, _: object) -> Any:
         is_tests = frame.f_code.co_filename == self._path
-        if in_callback() or not (is_tests or (self._log and not naming.is_plumbing(frame))):
+        module = frame.f_globals.get("__name__", "")
+        if in_callback() or not (is_tests or (self._log and not is_plumbing(module))):
             return None
         if (is_tests and self._line) or (self._log and self._log.launches):
             self._end_step(self._quote_line())

@@ -88,7 +88,7 @@ class Dry:
 
         def call() -> None:
             nonlocal watch
-            with self._watching(memory)() as watch:
+            with self._watching(memory, mode)() as watch:
                 if not mode.near_misses:
                     watch.slack = NEAR_BYTES
                 given.extend(self.caller.call(mode, arrays, memory.build))
@@ -120,12 +120,15 @@ class Dry:
             outcome, results=results, evaluated=True, measurement=measurement, triton=triton
         )
 
-    def _watching(self, memory: UntouchedMemory) -> Callable[[], AbstractContextManager[Watch]]:
+    def _watching(
+        self, memory: UntouchedMemory, mode: Mode
+    ) -> Callable[[], AbstractContextManager[Watch]]:
         if self.device.emulated:
             dry_run: DryRun = current.dry_runs[-1]
             return dry_run.watching
         allocate = partial(memory.allocate, self.caller.example.toolkit)
-        return partial(evaluating_only, machine_of(self.device).device, allocate)
+        info = machine_of(self.device).device
+        return partial(evaluating_only, info, allocate, every_launch=mode.every_access)
 
 
 def _obstacle(watch: Watch, mode: Mode) -> Outcome | None:

@@ -4,6 +4,7 @@ import re
 import traceback
 import unittest
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...exceptions import (
     KernelFaultError,
@@ -16,7 +17,7 @@ from ...exceptions import (
 )
 from ...hardware.native.process import synchronize
 from ...launch.device import Device, machine_of
-from ...launch.naming import quoted
+from ...sources import Site, StackLine, users_line
 from .outcome import Outcome, Status
 
 __tracebackhide__ = is_explained
@@ -77,7 +78,7 @@ def attempt(device: Device, call: Callable[[], object], *, raises: bool = False)
         if _ends_the_test(error):
             raise
         if isinstance(error, KernelFaultError):
-            return Outcome(Status.FAULT, f"the op faults:\n{error}")
+            return Outcome(Status.FAULT, f"the op faults:\n{error}", site=error.site)
         if fault := wait_for_fault():
             return fault
         if raises:
@@ -91,8 +92,9 @@ def attempt(device: Device, call: Callable[[], object], *, raises: bool = False)
     return bad_launch(f"{dropped[0]}, which the op does not check for") if dropped else Outcome()
 
 
-def bad_launch(error: str) -> Outcome:
-    return Outcome(Status.BAD_LAUNCH, f"the op makes a launch that the driver refuses: {error}")
+def bad_launch(error: str, limit: str | None = None) -> Outcome:
+    text = f"the op makes a launch that the driver refuses: {error}"
+    return Outcome(Status.BAD_LAUNCH, text, limit=limit)
 
 
 def _sorted(error: Exception) -> Outcome:
@@ -104,16 +106,19 @@ def _sorted(error: Exception) -> Outcome:
     if isinstance(error, UnsupportedError):
         return Outcome(Status.OBSTACLE, str(error))
     if isinstance(error, LaunchLimitError):
-        return bad_launch(str(error))
+        return bad_launch(str(error), error.limit)
     if _BAD_LAUNCH.search(str(error)):
         return bad_launch(describe(error))
     if isinstance(error, _MISTAKES):
-        place = _raised_at(error)
-        notes = (quoted(place, "it was raised at").strip(),) if place else ()
-        return Outcome(Status.BROKEN, f"the op raises {describe(error)}", notes)
+        return broken(error)
     return Outcome(Status.REFUSED, describe(error))
 
 
-def _raised_at(error: Exception) -> tuple[str, int] | None:
-    frames = traceback.extract_tb(error.__traceback__)
-    return (frames[-1].filename, frames[-1].lineno or 0) if frames else None
+def broken(error: Exception) -> Outcome:
+    """Return the outcome for an error that is a mistake in the op, with the line that raised it."""
+    stack = [StackLine.of(*each) for each in traceback.walk_tb(error.__traceback__)]
+    outcome = Outcome(Status.BROKEN, f"the op raises {describe(error)}")
+    if raised_at := users_line(reversed(stack)):
+        site = Site.in_python(raised_at.function, raised_at.path, raised_at.line)
+        return replace(outcome, notes=(f"it was raised at {site.place}: {site.text}",), site=site)
+    return outcome

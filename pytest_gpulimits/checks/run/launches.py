@@ -47,15 +47,19 @@ class WatchedLaunches:
             can_trace = bool(self.log.launches)
             return replace(outcome, notes=tuple(self.log.fault_notes()), can_trace=can_trace)
         if self.log and outcome.status is Status.BAD_LAUNCH:
-            return replace(outcome, notes=tuple(self.log.refusal_notes()))
+            limit = outcome.limit or self.log.broken_limit
+            return replace(outcome, notes=tuple(self.log.refusal_notes()), limit=limit)
         return outcome
 
 
 def bug_in(watch: "Watch") -> Outcome | None:
     """Return the outcome for the bug that the Triton evaluator has found, if it has found one."""
     if watch.fault:
-        return Outcome(Status.OVERFLOW if watch.overflows else Status.FAULT, watch.fault)
-    return errors.bad_launch(watch.illegal_launch) if watch.illegal_launch else None
+        status = Status.OVERFLOW if watch.overflows else Status.FAULT
+        return Outcome(status, watch.fault, site=watch.site)
+    if watch.illegal_launch:
+        return errors.bad_launch(watch.illegal_launch, watch.broken_limit)
+    return None
 
 
 @contextmanager

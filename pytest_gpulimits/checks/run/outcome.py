@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ...frameworks.toolkits.numpy import Measurement
+from ...sources import Site
 from ..oracles.results import Result
 
 
@@ -46,6 +47,8 @@ class Outcome:
     Attributes:
         text: A sentence on what happened, unless the status is OK.
         notes: More lines for a failure's message.
+        site: The line at which it went wrong, if that is known.
+        limit: For a bad launch, the short name of the limit that it broke, if that is known.
         fatal: Whether the run left this process's GPU unusable, or killed the process.
         can_trace: Whether a run with synchronous launches might name the kernel that faulted.
         results: What the op gave, by name.
@@ -68,6 +71,8 @@ class Outcome:
     seconds: float = 0
     measurement: Measurement = field(default_factory=Measurement)
     triton: TritonKernels = TritonKernels()
+    site: Site | None = None
+    limit: str | None = None
 
     @property
     def is_ok(self) -> bool:

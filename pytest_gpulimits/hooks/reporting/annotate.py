@@ -27,6 +27,7 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
         facts["id"], facts["case"] = identify(test.item)
         facts["uses_gpu_check"] = uses_gpu_check(test.item)
         facts |= {"outcome": "not run", "ran": False, "start": report.start}
+        facts |= {"findings": [], "gone": []}
     if report.when == "teardown" or "machine" not in facts:  # The test may import a runtime.
         facts["machine"], facts["description"] = _describe_machine(run, test)
     vram = test.requirements.vram
@@ -58,6 +59,11 @@ def add_facts(run: RunState, test: GpuTest, report: pytest.TestReport) -> None:
     if outcome == "passed" and facts.get("subtests_skipped"):
         reason = "each of its subtests was skipped"
         facts |= {"ran": False, "outcome": "skipped", "skip": "other", "reason": reason}
+    if test.trials:
+        from .findings import finding_facts  # Imports NumPy, as the test's check has.
+
+        has_ended = facts["outcome"] in ("passed", "xpassed", "xfailed") and not test.exceptions
+        facts |= finding_facts(test, is_whole=has_ended)
     test.facts = facts
     setattr(report, FACTS, facts)
     if report.when == "teardown":

@@ -191,7 +191,13 @@ def _records(
     all_facts: Sequence[dict[str, Any]],
 ) -> "tuple[list[MachineRecord], list[TestRecord]]":
     """Return the machines and the tests that these facts describe."""
-    from ...report.record import MachineRecord, ReservationRecord, TestRecord, TrialRecord
+    from ...report.record import (
+        FindingRecord,
+        MachineRecord,
+        ReservationRecord,
+        TestRecord,
+        TrialRecord,
+    )
 
     machine2index: dict[MachineRecord, int] = {}
     # Usable memory varies with what else is running, and that makes no other machine.
@@ -204,5 +210,7 @@ def _records(
         fields["machine"] = machine2index.setdefault(machine, len(machine2index))
         fields["trials"] = tuple(TrialRecord(**trial) for trial in facts["trials"])
         fields["reservations"] = tuple(ReservationRecord(**each) for each in facts["reservations"])
+        fields["findings"] = tuple(FindingRecord(**each) for each in facts["findings"])
+        fields["gone"] = tuple(facts["gone"])
         tests.append(TestRecord(**fields))
     return list(machine2index), tests

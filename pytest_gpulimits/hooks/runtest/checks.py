@@ -2,7 +2,10 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+import pytest
+
 from ...launch.current import CheckLog
+from .. import compat, outcomes
 from ..state import RunState
 from .running import GpuTest
 
@@ -26,4 +29,27 @@ def start_log(run: RunState, test: GpuTest) -> None:
         return fence.lowered(run, test, "gpu_check.limits and rows lay their arrays out themselves")
 
     test.trials.clear()
-    test.check_log = CheckLog(test.trials, run.settings.strict, show, unfenced)
+    test.check_log = CheckLog(
+        test.trials, run.settings.strict, show, unfenced, known_ids(run, test)
+    )
+
+
+def known_ids(run: RunState, test: GpuTest) -> tuple[str, ...]:
+    """Return the ids of the test's known findings. --runxfail lets them fail it."""
+    return () if run.config.getoption("runxfail", False) else tuple(test.requirements.known2origin)
+
+
+def expect_known_findings(
+    run: RunState, test: GpuTest, call: pytest.CallInfo[None], report: pytest.TestReport
+) -> None:
+    """Make a test an xfail if it has run to its end, and its checks have met known findings."""
+    known = known_ids(run, test)
+    if call.when != "call" or call.excinfo or compat.is_subtest(report):
+        return
+    if known and test.trials:
+        from ...checks.findings.finding import findings_of
+
+        if met := [each.id for each in findings_of(test.trials, known) if each.is_known]:
+            reason = f"known findings: {', '.join(met)}"
+            outcomes.make_skipped(report, test.item, reason)
+            report.wasxfail = reason

@@ -3,6 +3,7 @@
 import inspect
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,8 @@ from .hardware_rules import HardwareRule, read_hardware_rule
 from .marks import Marker, check_keywords
 from .spelling import spell_example, spell_keyword, spell_marker
 
+_FINDING_ID = re.compile(r"[^\s:@]*[:@][^\s:@]+")
+
 
 @dataclass(frozen=True)
 class Requirements:
@@ -28,22 +31,45 @@ class Requirements:
     emulate_without_gpu: bool = False
     clear_last_error: bool = False
     fence: bool | None = None  # None leaves it to --gpu-fence.
+    known2origin: Mapping[str, str | None] = field(default_factory=dict)  # By a finding's id.
     marker2origin: Mapping[str, str | None] = field(default_factory=dict)
 
 
 def read_requirements(markers: Iterable[Marker], params: Mapping[str, object]) -> Requirements:
-    """Read markers, nearest first. Every hardware rule applies; of other kinds, the nearest."""
+    """Read markers, nearest first.
+
+    Every hardware rule applies, and every known finding. Of each other kind, the nearest does.
+    """
     fields: dict[str, Any] = {}
     rules, origins = [], {}
+    known2origin: dict[str, str | None] = {}
     for mark in markers:
         try:
             if mark.name.endswith("_hardware"):
                 rules.append(read_hardware_rule(mark))
+            elif mark.name == "known_findings":
+                for each in _finding_ids(mark):
+                    known2origin.setdefault(each, mark.origin)
             elif mark.name not in fields:
                 fields[mark.name], origins[mark.name] = _value(mark, params), mark.origin
         except InputError as error:
             raise InputError(f"{spell_marker(mark)}: {error}") from None
-    return Requirements(rules=tuple(rules), marker2origin=origins, **fields)
+    return Requirements(
+        rules=tuple(rules), marker2origin=origins, known2origin=known2origin, **fields
+    )
+
+
+def _finding_ids(mark: Marker) -> tuple[str, ...]:
+    check_keywords(mark, "reason")
+    example = spell_example(mark, "softmax:strided-x", "softmax_kernel@3fa2c1")
+    if not mark.args:
+        raise InputError(f"it names no finding; write {example}")
+    for each in mark.args:
+        if not (isinstance(each, str) and _FINDING_ID.fullmatch(each)):
+            raise InputError(
+                f"{each!r} is not a finding's id; copy each from the failure, as in {example}"
+            )
+    return mark.args
 
 
 def _value(mark: Marker, params: Mapping[str, object]) -> MemoryRequest | int | None:

@@ -1,7 +1,7 @@
 // The view and the filters. They are kept in the URL's fragment, so that a link restores them and
 // Back undoes a change.
 
-const VIEWS = { checks: showChecks, memory: showMemory, runs: () => {} };
+const VIEWS = { findings: showFindings, checks: showChecks, memory: showMemory, runs: () => {} };
 // Widths in pixels: of the column of names with the page's margins, of each other column when there
 // is room, and of the widest screen that counts as a phone's.
 const [NAME_WIDTH, COLUMN_WIDTH, PHONE_WIDTH] = [356, 124, 800];

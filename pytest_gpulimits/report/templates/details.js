@@ -83,9 +83,12 @@ function details(row, check) {
   return element("dl", {}, ...entries);
 }
 
-// Returns a table row for a test. Its name is a button, so the browser handles every key.
-function testRow(row, notes, otherCells, check) {
-  const button = element("button", { ariaExpanded: "false" }, element("code", {}, row.id));
+const testRow = (row, notes, otherCells, check) => openingRow(row.id, notes, otherCells, () => details(row, check));
+
+// Returns a table row that opens to what `build` returns. Its title is a button, so the browser
+// handles every key.
+function openingRow(title, notes, otherCells, build) {
+  const button = element("button", { ariaExpanded: "false" }, element("code", {}, title));
   const name = element("th", { scope: "row" }, button, ...notes.map(small));
   const line = element("tr", { className: "item test" }, name, ...otherCells);
   line.onclick = (event) => {
@@ -93,7 +96,7 @@ function testRow(row, notes, otherCells, check) {
     const open = button.ariaExpanded === "false";
     button.ariaExpanded = String(open);
     if (!open) line.nextSibling.remove();
-    else line.after(wideRow("details", "td", otherCells.length + 1, details(row, check)));
+    else line.after(wideRow("details", "td", otherCells.length + 1, build()));
   };
   return line;
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...hardware.specs.records import Dim3
+from ...sources import Site
 from ..ir.integers import Wraparound
 from ..ir.ttir import Operation, Place
 from .accesses import Buffer
@@ -21,6 +22,10 @@ class KernelBug(Exception):
         """Return the message. `where` names the program."""
         raise NotImplementedError
 
+    def site(self, kernel: str) -> Site:
+        """Return the line to mend."""
+        return Site.in_python(kernel, *source_of(self.operation.places))
+
 
 @dataclass(eq=False)
 class UsedOverflow(KernelBug):
@@ -28,6 +33,9 @@ class UsedOverflow(KernelBug):
 
     overflow: Wraparound
     part: str = ""
+
+    def site(self, kernel: str) -> Site:
+        return Site.in_python(kernel, *source_of(self.overflow.places))
 
     def describe(self, kernel: str, where: str) -> str:
         used, cause = source_of(self.operation.places), source_of(self.overflow.places)

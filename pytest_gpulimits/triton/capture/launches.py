@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...hardware.specs.records import DeviceInfo, Dim3
 from ...launch import planner
+from ...sources import Site
 from ..analyses import provenance
 from ..analyses.accesses import Buffer
 from ..analyses.bugs import StrayAccess, noun, source_of
@@ -38,6 +39,7 @@ class LaunchTotals:
     - `fault`: an overflow or a stray access, with its source line.
     - `overrun`: for a stray access, the bytes of the storage that it lies outside.
     - `illegal_launch`: a grid that the device would refuse, or that Triton would drop.
+    - `site`, `broken_limit`: the line of `fault`, and the name of the limit of `illegal_launch`.
     - `accesses`: how many of the kernels' accesses were reached, and found sound.
     - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane of those from
       the start of its tensor.
@@ -48,6 +50,8 @@ class LaunchTotals:
     fault: str | None = None
     overrun: int | None = None
     illegal_launch: str | None = None
+    site: Site | None = None
+    broken_limit: str | None = None
     accesses: int = 0
     farthest_bytes: int = 0
     farthest_elements: int = 0
@@ -89,6 +93,7 @@ def evaluate_launch(
                 f"{call.name}{chosen} cannot launch on {device.label} with grid {grid} "
                 f"and {call.warps} warps: {violation}"
             )
+            totals.broken_limit = planner.broken_limit(_launch(call, device), device.limits)
             break
         kernel, outputs = _bound(call)
         written += outputs
@@ -99,6 +104,7 @@ def evaluate_launch(
         evaluation = _evaluation(call, kernel)
         if bug := evaluation.bug:
             totals.fault = bug.describe(call.name, f"in program {bug.program}{chosen}")
+            totals.site = bug.site(call.name)
             totals.overrun = len(bug.buffer.storage) if isinstance(bug, StrayAccess) else None
             break
         totals.accesses += len(evaluation.reached)
@@ -138,15 +144,18 @@ def _grid(call: KernelCall) -> Dim3:
     return planner.as_launch(call.grid, 1).grid
 
 
+def _launch(call: KernelCall, device: DeviceInfo) -> planner.Launch:
+    x, y, z = _grid(call)
+    return planner.as_launch((x * call.ctas, y, z), call.warps * device.wave_size)
+
+
 def _violation(call: KernelCall, device: DeviceInfo) -> str | None:
     """Say why the device would refuse the launch, or Triton drop it. Return None if it is legal."""
-    x, y, z = grid = _grid(call)
-    launch = planner.as_launch((x * call.ctas, y, z), call.warps * device.wave_size)
-    if violation := planner.violation(launch, device.limits):
+    if violation := planner.violation(_launch(call, device), device.limits):
         if call.ctas > 1:
             return f"num_ctas={call.ctas} multiplies grid.x, and {violation}"
         return violation
-    programs = math.prod(grid)
+    programs = math.prod(_grid(call))
     if (wrapped := ctypes.c_int32(programs).value) <= 0:
         return (
             f"Triton counts its {programs:,} programs in a C int, gets {wrapped:,}, and launches "

@@ -81,18 +81,22 @@ def previewing(device: DeviceInfo, least_bytes: int, *, benchmarks: bool) -> Ite
 
 
 @contextmanager
-def evaluating_only(device: DeviceInfo, allocate: Callable[[int], Any]) -> Iterator[Watch]:
+def evaluating_only(
+    device: DeviceInfo, allocate: Callable[[int], Any], *, every_launch: bool = False
+) -> Iterator[Watch]:
     """Within the block, large tensors come from `allocate`, and nothing is computed with them.
 
     Their launches are evaluated, as in a dry run. Those on small tensors alone are really made, so
-    indices that a kernel writes, as in routing tokens to experts, are known.
+    indices that a kernel writes, as in routing tokens to experts, are known. With `every_launch`
+    those are only evaluated too, and an access just outside a storage is a bug.
     """
-    watch = Watch(slack=NEAR_BYTES)
+    watch = Watch(slack=0 if every_launch else NEAR_BYTES)
 
     def on_launch(launch: PendingLaunch) -> Any:
         if launch.is_warmup:
             return launch.run()
-        if all(is_known(each) and is_affordable(each) for each in _tensors(launch)):
+        is_small = all(is_known(each) and is_affordable(each) for each in _tensors(launch))
+        if is_small and not every_launch:
             compiled = launch.run()
             watch.note_length(launch.compile()[0])
             watch.variants |= launch.variants

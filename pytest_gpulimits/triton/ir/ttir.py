@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...sources import short_path
+
 _NAME = r"%[\w$.\-]+"
 _USE = re.compile(_NAME + r"(?:#\d+)?")
 _TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?(?<![a-wyz_])(i\d+|b?f\d+|tensordesc)")
@@ -54,7 +56,7 @@ class Place(NamedTuple):
         return "/triton/language/" in self.file.replace("\\", "/")
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{short_path(self.file)}:{self.line}"
 
 
 @dataclass(eq=False)

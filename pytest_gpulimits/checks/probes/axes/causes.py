@@ -12,7 +12,9 @@ def what_passes(growth: Growth, rung: Rung, passed: int, *, bad_launch: bool) ->
     """Give the length that has `passed`, and any limit that lies between it and the failure."""
     text = f"length {passed:,} passes"
     product = _grid_product(growth, passed, rung.length)
-    at_grid = f"it fails once {product}, the limit of grid.y and z"
+    # A launch that the driver takes is within the limits of its grid.
+    why = "the limit of grid.y and z" if bad_launch else "as it would with a cap or a 16-bit index"
+    at_grid = f"it fails once {product}, {why}"
     if rung.is_past and not rung.is_at_grid and passed == rung.twin and not bad_launch:
         other = f" (or else {at_grid})" if product else ""
         return f"{text}, just below the limit: look for a 32-bit integer{other}"

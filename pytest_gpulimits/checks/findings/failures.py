@@ -1,0 +1,111 @@
+"""Describe one failing run as plain data: its id, its harm, its memory, and what would mend it."""
+
+import math
+from collections.abc import Sequence
+
+from ...launch.naming import SHARED_MEMORY
+from ..call.example import Call, Example
+from ..oracles.difference import Wrong
+from ..run.outcome import Outcome, Status
+from ..run.variation import Variation
+from ..steps import Observation
+from ..trials import Failure
+from . import changes, ids
+from .changes import Change, changes_in
+
+# The words for a symptom. One that is not listed goes by its name.
+_SYMPTOM2HARM: dict[Status | Wrong, str] = {
+    Wrong.VALUES: "wrong values",
+    Wrong.POISON: "unwritten or stray values",
+    Wrong.MISSING: "a missing result",
+    Wrong.CHANGED: "a changed argument",
+    Status.FAULT: "a stray access or a crash",
+    Status.OVERFLOW: "an overflow",
+    Status.BAD_LAUNCH: "a refused launch",
+    Status.BROKEN: "an exception",
+    Status.DEVICE_ASSERT: "a failed assertion",
+    Status.TIMEOUT: "a hang",
+}
+_STRAYS = Wrong.POISON, Status.FAULT, Status.OVERFLOW
+_RARE_SIZES = changes.LARGE, changes.LONG, changes.FAR
+
+_WIDEN = "compute offsets and counts in 64 bits, or raise an error for such a size"
+_TAKE_STRIDES = "pass the strides to the kernel, or make the array contiguous first"
+_TO_GRID_X = "put that axis in grid.x, or have each block loop over several of its indices"
+_RETURN_EARLY = "return before the launch if there is nothing to do"
+_LIMIT2FIX = {
+    "grid.y": _TO_GRID_X,
+    "grid.z": _TO_GRID_X,
+    "empty-grid": _RETURN_EARLY,
+    SHARED_MEMORY: "work in tiles of a fixed size, or raise an error for such a size",
+}
+_CHANGE2FIX = {
+    changes.LARGE: _WIDEN,
+    changes.FAR: _WIDEN,
+    changes.EMPTY: _RETURN_EARLY,
+    changes.MISALIGNED: "use wide loads only if the address is aligned, or copy the array first",
+    **dict.fromkeys(
+        (changes.STRIDED, changes.TRANSPOSED, changes.BROADCAST, changes.REVERSED), _TAKE_STRIDES
+    ),
+}
+_MASK = "keep each load and store within its array, and write every element of each result"
+
+
+def variation_id(example: Example, probe: str, variation: Variation) -> str:
+    """Return the id of a variation, whatever came of it."""
+    found = changes_in(variation, example.arguments, probe)
+    return ids.of_variation(ids.of_op(example.call), probe, found)
+
+
+def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
+    """Describe a failing run. The smaller its variation, the nearer the id is to the cause."""
+    variation, outcome, differences = failed.variation, failed.outcome, failed.verdict.differences
+    found = changes_in(variation, example.arguments, probe)
+    symptom = differences[0].kind if differences else outcome.status
+    op, site = ids.of_op(example.call), outcome.site
+    if site and site.is_portable:
+        finding_id = ids.of_site(site)
+    elif outcome.limit:
+        finding_id = ids.of_limit(op, outcome.limit)
+    elif found:
+        # One bug gives a fault on one card and wrong values on another, so the symptom is left out.
+        finding_id = ids.of_variation(op, probe, found)
+    else:
+        finding_id = ids.with_symptom(ids.of_variation(op, probe, found), symptom.name.lower())
+    is_stray = symptom in _STRAYS
+    return Failure(
+        finding_id,
+        scope="" if site and site.is_portable else _full_name(example.call),
+        harm=_SYMPTOM2HARM.get(symptom, symptom.name.lower().replace("_", " ")),
+        site=site,
+        nbytes=_bytes(variation, outcome),
+        is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
+        is_stray=is_stray,
+        fix=_fix(outcome, found, is_stray=is_stray),
+    )
+
+
+def _full_name(call: Call) -> str:
+    op = getattr(call.op, "func", call.op)  # Of a `functools.partial`.
+    named = op if hasattr(op, "__qualname__") else type(op)
+    return f"{getattr(named, '__module__', '')}.{named.__qualname__}"
+
+
+def _bytes(variation: Variation, outcome: Outcome) -> int:
+    """Return the memory of the call's arguments and results, or of a temporary if that is more."""
+    given = sum(each.reach * each.argument.itemsize for each in variation.layouts)
+    made = [each for each in outcome.results.values() if each.origin != "argument"]
+    itemsize = max((each.argument.itemsize for each in variation.layouts), default=0)
+    total = given + sum(math.prod(each.shape) * each.itemsize for each in made)
+    return max(total, (variation.elements or 0) * itemsize)
+
+
+def _fix(outcome: Outcome, found: Sequence[Change], *, is_stray: bool) -> str | None:
+    if outcome.status in (Status.OVERFLOW, Status.BROKEN):
+        return None  # Their messages give the line to change.
+    if outcome.status is Status.BAD_LAUNCH and outcome.limit:
+        return _LIMIT2FIX.get(outcome.limit)
+    fixes = [_CHANGE2FIX[each.kind] for each in found if each.kind in _CHANGE2FIX]
+    if fixes:
+        return fixes[0]
+    return _MASK if is_stray else None
