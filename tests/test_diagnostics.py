@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from pytest_gpulimits.diagnostics import relocate
+from pytest_gpulimits.sources import short_path
 
 FIRST_LINE = inspect.currentframe().f_lineno + 1
 SOURCE = """
@@ -18,7 +19,7 @@ SOURCE = """
 @pytest.mark.parametrize("source", [SOURCE, textwrap.dedent(SOURCE)], ids=["as is", "dedented"])
 @pytest.mark.parametrize("place", ["kernel.cu:3", "./kernel.cu:3", "kernel.cu(3)"])
 def test_each_compiler_s_form_is_moved(source, place):
-    assert relocate(f"{place}: error", source) == f"{__file__}:{FIRST_LINE + 2}: error"
+    assert relocate(f"{place}: error", source) == f"{short_path(__file__)}:{FIRST_LINE + 2}: error"
 
 
 @pytest.mark.parametrize("message", ["my_kernel.cu:3: error", "src/kernel.cu:3: error"])

@@ -125,7 +125,7 @@ class Engine:
             return
         key = probe, variation.series or variation.what
         self._keep_failure(key, trial, observation)
-        located = locating.with_line(self.runner, observation)
+        located = locating.with_line(self.runner, probe, observation)
         if located is not observation:
             self._keep_failure(key, trial, located)
         elif outcome.can_trace and not self.runner.lost:

@@ -49,7 +49,7 @@ class MergedFinding:
 
 
 def merged_findings(matrix: Matrix) -> list[MergedFinding]:
-    """Return the findings in order. A test that passed has caught its own, so those are left out."""
+    """Return the findings in order. A test that passed has caught its own, which are left out."""
     occurrences = [
         Occurrence(row, source, test, finding)
         for row in matrix.rows

@@ -37,7 +37,9 @@ def test_the_check_goes_on_after_its_process_is_killed(pytester):
     )
     result = pytester.runpytest_subprocess("--gpu-emulate=sm_90", "--gpu-isolate")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["E*2 trials fail, of alignment, empty", "E*process dies*SIGSEGV*"])
+    result.stdout.fnmatch_lines(
+        ["E*2 findings:", "E*op:misaligned-x: *", "E*process dies*SIGSEGV*"]
+    )
     result.stdout.fnmatch_lines(["E*it was at *.py:8: ctypes.string_at(8)"])
 
 

@@ -55,7 +55,7 @@ def test_a_cuda_kernel_is_named(pytester, options):
     pytester.makepyfile(test_op=CUDA_OP)
     result = pytester.runpytest_subprocess("--gpu-memory=4GiB", *options)
     result.assert_outcomes(failed=2)
-    origin = "E * launched at */test_op.py:18: kernel(grid(len(x)), *"
+    origin = "E * launched at test_op.py:18: kernel(grid(len(x)), *"
     result.stdout.fnmatch_lines(
         [
             "E * copy_rows was launched with grid (1, 6*, 1) and block (100, 1, 1): grid.y is *",
@@ -75,7 +75,7 @@ def test_a_triton_line_is_named_and_the_gpu_does_not_fault(pytester):
     result = pytester.runpytest_subprocess("--gpu-memory=4GiB", *tests)
     result.assert_outcomes(failed=len(wrong), passed=2)
     for name in wrong:
-        line = "E * */test_ops.py:*, in *: * wraps to * in int32"
+        line = "E * test_ops.py:*, in *: * wraps to * in int32"
         result.stdout.fnmatch_lines([f"_* test_{name} _*", line])
     assert result.stdout.str().count("Cast an operand") >= len(wrong)
     result.stdout.no_fnmatch_line("*the op ends in*")

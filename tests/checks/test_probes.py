@@ -105,7 +105,7 @@ def test_axes_finds_a_narrow_offset(gpu_device, gpu_check, x, old, new, limit):
     assert "passes, just below the limit: look for a 32-bit integer" in text
     assert "seen on hollow memory alone; " in text
     assert "GiB of real memory would confirm it, and this test may take 1 GiB" in text
-    assert text.endswith('If the op does not promise this, give skip=["axes"].')
+    assert "to fix it, compute offsets and counts in 64 bits" in text
 
 
 def test_axes_finds_an_axis_that_is_not_the_first(gpu_device, gpu_check, x):
@@ -120,7 +120,7 @@ def test_axes_finds_a_grid_y_that_is_too_large(gpu_device, gpu_check, x):
         gpu_check, lambda x: op(x.reshape(-1, 16)), x[:3, :64].reshape(3, 4, 16), only="axes"
     )
     assert "the op makes a launch that the driver refuses" in text
-    assert "it fails once x.shape[0] * x.shape[1] passes 65,535" in text
+    assert text.count("also reached by axes: axis") == 2
 
 
 def test_axes_finds_a_grid_that_is_cut_short(gpu_device, gpu_check, x):
@@ -239,7 +239,7 @@ def test_a_read_out_of_bounds_fails_no_other_probe(gpu_device, gpu_check, x):
     op = sampler(gpu_device, "(width - 1) * s1]", "(width - 1) * s1] + 0 * x[rows * s0]")
     text = failure(gpu_check, op, x[:, :100].copy(), only=["bounds", "alignment", "empty"])
     assert text.startswith("bounds: every array between guard zones")
-    assert text.endswith('give skip=["bounds"].')
+    assert "skip=" not in text
 
 
 def test_alignment(gpu_device, gpu_check, x):
@@ -273,5 +273,6 @@ def test_stream(gpu_device, gpu_check, x):
 def test_all_the_findings_come_together(gpu_device, gpu_check, x, ids):
     op = sampler(gpu_device, "const i64 start", "const int start", skips_empty=False)
     text = failure(gpu_check, op, x, ids, skip="axes")
-    assert text.startswith("3 trials fail, of strides, tables, empty\n")
-    assert text.endswith('give skip=["axes", "strides", "tables", "empty"].')
+    assert text.startswith("2 findings:\n  sample@empty-grid: a refused launch, for empty: ")
+    assert "also reached by " in text
+    assert text.endswith('give skip=["axes", "empty"].')

@@ -48,7 +48,7 @@ def test_the_sample_and_an_empty_run_are_reported(capsys):
     ("arguments", "cause"),
     [
         ("small.json cut.json --html=old.html", "cut.json is truncated"),
-        ("small.json newer.json --html=old.html", "newer.json is a record of version 4"),
+        ("small.json newer.json --html=old.html", "newer.json is a record of version 5"),
         ("small.json old.html --markdown=new.md", "old.html is not a run's record"),
         ("small.json lost.json --html=old.html", "cannot read lost.json"),
         ("small.json --html=old.html --markdown=small.json", "small.json, which is an input"),
@@ -63,7 +63,7 @@ def test_the_sample_and_an_empty_run_are_reported(capsys):
 )
 def test_bad_input_is_one_line_and_changes_no_file(tmp_path, capsys, arguments, cause):
     Path("cut.json").write_text(SAMPLE.read_text()[:500])
-    Path("newer.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 4'))
+    Path("newer.json").write_text(SAMPLE.read_text().replace('"version": 1', '"version": 5'))
     Path("old.html").write_text("last night's")
     Path("link").symlink_to("small.json")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

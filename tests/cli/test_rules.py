@@ -296,7 +296,9 @@ reason = "measured peak"
     )
 
 
-@pytest.mark.parametrize("name", ["9a3da89.toml", "0ce463a.toml", "0ce463a-emptied.toml"])
+@pytest.mark.parametrize(
+    "name", ["9a3da89.toml", "0ce463a.toml", "0ce463a-emptied.toml", "aa71c58.toml"]
+)
 def test_the_files_of_earlier_releases_can_be_updated(name):
     shutil.copy(Path(__file__).with_name("samples") / name, FILE)
     before = FILE.read_text()

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_gpulimits import KernelError
 from pytest_gpulimits.arrays.allocation import Arrays
+from pytest_gpulimits.sources import short_path
 
 SOURCE = """
 __device__ void put(char* x, long long at) { x[at] = 1; }
@@ -34,7 +35,7 @@ SIZE = 2**31 + 2**22
 def place(text):
     """The file and line of this module at which SOURCE holds `text`."""
     lines = Path(__file__).read_text(encoding="utf-8").splitlines()
-    return f"{__file__}:{next(n for n, line in enumerate(lines, 1) if text in line)}"
+    return f"{short_path(__file__)}:{next(n for n, line in enumerate(lines, 1) if text in line)}"
 
 
 @pytest.fixture

@@ -264,15 +264,15 @@ def test_a_file_that_only_names_the_format_is_not_overwritten(run, pytester):
 
 def test_trials_reach_the_record_and_the_summary(record):
     source = """
-        from pytest_gpulimits.report.record import TrialRecord
+        from pytest_gpulimits.checks.trials import Trial
 
         def test_it(request, tries=[]):
             request.config.pluginmanager.get_plugin("gpulimits-lifecycle")._test.trials += [
-                TrialRecord("axes", "axis 0", "passed", None, 2**32),
-                TrialRecord("empty", "no rows", "refused", "ValueError: no\\nrows", op="scan"),
-                TrialRecord("empty", "no columns", "refused", "ValueError: no\\nrows", op="scan"),
-                TrialRecord("empty", "no rows", "refused", "ValueError: no\\nrows", None, 1),
-                TrialRecord("axes", "axis 1", "not checked", "needs 9 GiB"),
+                Trial("axes", "axis 0", "passed", None, 2**32),
+                Trial("empty", "no rows", "refused", "ValueError: no\\nrows", op="scan"),
+                Trial("empty", "no columns", "refused", "ValueError: no\\nrows", op="scan"),
+                Trial("empty", "no rows", "refused", "ValueError: no\\nrows", check=1),
+                Trial("axes", "axis 1", "not checked", "needs 9 GiB"),
             ]
             tries.append(1)
             assert len(tries) == 2
@@ -293,10 +293,10 @@ def test_a_check_that_skips_keeps_its_trials_and_has_not_run(record, capsys):
     source = """
         from pytest_gpulimits.exceptions import UnsupportedError
         from pytest_gpulimits.launch.current import check_log
-        from pytest_gpulimits.report.record import TrialRecord
+        from pytest_gpulimits.checks.trials import Trial
 
         def test_it(gpu_device):
-            check_log().trials.append(TrialRecord("axes", "axis 0", "passed", None, 70_000))
+            check_log().trials.append(Trial("axes", "axis 0", "passed", None, 70_000))
             raise UnsupportedError("no axis got past 2^31 elements")
     """
     (test,) = record(source).tests

@@ -21,7 +21,7 @@ from .fleet import GIB, H100, result, run, texts, trial
 SAMPLE = Path(__file__).parent / "samples" / "run-v1.json"
 SAMPLE_2 = SAMPLE.with_name("run-v2.json")
 # What those releases wrote for one test file, on the emulator.
-RELEASED = [SAMPLE.with_name(f"{commit}.json") for commit in ("9a3da89", "0ce463a")]
+RELEASED = [SAMPLE.with_name(f"{commit}.json") for commit in ("9a3da89", "0ce463a", "aa71c58")]
 
 notes, sizes, times = st.none() | texts, st.none() | st.integers(0, 2**70), st.floats(0, 4e9)
 machines = st.builds(
@@ -95,7 +95,7 @@ def holds(new, old):
 def test_an_earlier_version_loses_nothing_when_it_is_written_again(tmp_path, sample):
     write_record(tmp_path / "run.json", read_record(sample))
     old, new = (json.loads(path.read_text()) for path in (sample, tmp_path / "run.json"))
-    assert holds(new, old | {"version": 3})
+    assert holds(new, old | {"version": 4})
 
 
 def test_a_message_is_kept_whole_up_to_the_limit_and_then_loses_its_middle():
@@ -143,7 +143,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
         pytest.param(b'{"version": ' + b"9" * 5000 + b"}", "thousands of digits", id="long"),
         (b"[]", "is not a run's record"),
         (b'{"version": 1, "tests": []}', "is not a run's record"),
-        (b'{"format": "pytest-gpulimits run", "version": 4}', "up to 3; run `pip install --upg"),
+        (b'{"format": "pytest-gpulimits run", "version": 5}', "up to 4; run `pip install --upg"),
         (b'{"format": "pytest-gpulimits run", "version": 1}', 'it has no "started"'),
     ],
 )

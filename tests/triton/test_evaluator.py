@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
 
+from pytest_gpulimits.sources import short_path  # noqa: E402
 from pytest_gpulimits.triton.capture.tensors import is_known  # noqa: E402
 
 pytestmark = pytest.mark.triton
@@ -162,7 +163,8 @@ def test_a_wrong_kernel_and_its_fixed_twin(launch, kernel):
 def test_the_message(launch):
     line = inspect.getsourcelines(product.fn)[1] + 2
     assert launch(product, (ROWS,), WIDTH, ROWS, tl.int32).fault.splitlines() == [
-        f"{__file__}:{line}, in product: 524290 * 4096 = 2147491840 wraps to -2147475456 in int32",
+        f"{short_path(__file__)}:{line}, in product: "
+        "524290 * 4096 = 2147491840 wraps to -2147475456 in int32",
         "    x += tl.program_id(0).to(T) * width  # here",
         f"  which the store at line {line + 1} uses, in program (524290, 0, 0). "
         "Cast an operand with .to(tl.int64).",

@@ -116,3 +116,10 @@ def test_with_no_memory_only_launches_on_small_tensors_are_made(launched):
         for rows in (3, ROWS):
             fill[(rows,)](torch.ones(rows, WIDTH, dtype=torch.int8), WIDTH, WRONG=1, KIND=1)
     assert (len(launched), "wraps" in watch.fault) == (1, True)
+
+
+def test_to_name_a_stray_access_no_launch_is_made(launched):
+    with on_gpu.evaluating_only(DEVICE, tensors.untouched, every_launch=True) as watch:
+        fill[(4,)](torch.ones(3, WIDTH, dtype=torch.int8), WIDTH, WRONG=2, KIND=1)
+    assert "the store reaches element 12,288 of x" in watch.fault
+    assert (launched, watch.site.function, watch.site.text[:9]) == ([], "fill", "tl.store(")

@@ -57,11 +57,19 @@ def variation_id(example: Example, probe: str, variation: Variation) -> str:
     return ids.of_variation(ids.of_op(example.call), probe, found)
 
 
+def symptom_of(probe: str, failed: Observation) -> Status | Wrong:
+    """`bounds` changes only what lies around the arrays, so its wrong values come from there."""
+    if not failed.verdict.differences:
+        return failed.outcome.status
+    kind = failed.verdict.differences[0].kind
+    return Wrong.POISON if probe == "bounds" and kind is Wrong.VALUES else kind
+
+
 def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
     """Describe a failing run. The smaller its variation, the nearer the id is to the cause."""
     variation, outcome, differences = failed.variation, failed.outcome, failed.verdict.differences
     found = changes_in(variation, example.arguments, probe)
-    symptom = differences[0].kind if differences else outcome.status
+    symptom = symptom_of(probe, failed)
     op, site = ids.of_op(example.call), outcome.site
     if site and site.is_portable:
         finding_id = ids.of_site(site)
@@ -72,17 +80,24 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         finding_id = ids.of_variation(op, probe, found)
     else:
         finding_id = ids.with_symptom(ids.of_variation(op, probe, found), symptom.name.lower())
-    is_stray = symptom in _STRAYS
+    # Wrong values have a line only if an access there strays.
+    is_stray = symptom in _STRAYS or (symptom is Wrong.VALUES and site is not None)
     return Failure(
         finding_id,
         scope="" if site and site.is_portable else _full_name(example.call),
-        harm=_SYMPTOM2HARM.get(symptom, symptom.name.lower().replace("_", " ")),
+        harm=_harm(symptom, has_line=site is not None),
         site=site,
         nbytes=_bytes(variation, outcome),
         is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
         is_stray=is_stray,
         fix=_fix(outcome, found, is_stray=is_stray),
     )
+
+
+def _harm(symptom: Status | Wrong, *, has_line: bool) -> str:
+    if symptom is Status.FAULT and has_line:
+        return "a stray access"
+    return _SYMPTOM2HARM.get(symptom, symptom.name.lower().replace("_", " "))
 
 
 def _full_name(call: Call) -> str:

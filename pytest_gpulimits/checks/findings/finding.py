@@ -13,7 +13,7 @@ class Finding:
 
     Attributes:
         ways: The failed trials that reach it. A user would meet the first soonest.
-        is_known: Whether the test lists it among its known findings.
+        is_known: Whether the test lists its id among its known findings.
     """
 
     ways: tuple[Trial, ...]
@@ -44,10 +44,7 @@ class Finding:
 def findings_of(trials: Iterable[Trial], known: Collection[str] = ()) -> list[Finding]:
     """Return the findings, with those first that a user would meet soonest."""
     failed = sorted((each for each in trials if each.failure), key=_rank)
-    return [
-        Finding(tuple(ways), any(_failure(each).id in known for each in ways))
-        for ways in _grouped(failed)
-    ]
+    return [Finding(tuple(ways), _failure(ways[0]).id in known) for ways in _grouped(failed)]
 
 
 def _failure(trial: Trial) -> Failure:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...checks.findings import message
 from ...checks.findings.finding import Finding, findings_of, gone
-from ...report.record import FindingRecord
+from ...report.record import FindingRecord, NeedSource
 from ..runtest.running import GpuTest
 
 
@@ -21,13 +21,15 @@ def finding_facts(test: GpuTest, *, is_whole: bool) -> dict[str, Any]:
 
 def _record(test: GpuTest, finding: Finding) -> FindingRecord:
     failure, known2origin = finding.failure, test.requirements.known2origin
-    origins = [known2origin[each] for each in finding.ids if each in known2origin]
+    known: NeedSource | None = None
+    if finding.is_known:
+        known = "rule" if known2origin[finding.id] else "marker"
     return FindingRecord(
         finding.id,
         reason=message.title(finding),
         nbytes=failure.nbytes,
         everyday=failure.is_everyday,
-        known=None if not origins else "marker" if None in origins else "rule",
+        known=known,
         op=finding.trial.op,
         scope=failure.scope,
         other_ids=finding.ids[1:],

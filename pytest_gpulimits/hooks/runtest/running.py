@@ -86,7 +86,7 @@ class GpuTest:
     exceptions: those that it raised, whose tracebacks may hold arrays.
 
     out_of_memory: the skip that replaced its out-of-memory error. Written by runtest/failures.py.
-    trials: what `gpu_check` tried, each with a TrialRecord's attributes. `gpu_check` appends.
+    trials: what `gpu_check` tried, as a `Trial` for each. `gpu_check` appends.
     check_log: how `gpu_check` reaches `trials` and the settings. Written by runtest/checks.py.
     fencing: its fence, if it asks for one. Written by runtest/fence.py.
     facts: its entry in the run record so far. Written by reporting/annotate.py.

@@ -1,4 +1,4 @@
-"""Decide the `xfail_hardware` rules of a test that fails on some kinds of card and not on others."""
+"""Decide the `xfail_hardware` rules of a test that fails on only some kinds of card."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -8,7 +8,7 @@ from ...exceptions import InputError
 from ...report.record import RunRecord
 from ...report.results import FAILURES
 from ..editing import Rule
-from ..match import Matcher, read_patterns
+from ..match import Matcher, Pattern, read_patterns
 from .accepted import ACCEPTED, accepted_rules, is_accepted
 from .cards import MachineResult, expected_failures, names_of, xfail_rules
 
@@ -34,7 +34,8 @@ class _OwnFindings:
     """The known findings that the user's own rules list."""
 
     def __init__(self, tables: Sequence[Rule]) -> None:
-        self._lists, patterns = [], []
+        self._lists: list[list[object]] = []
+        patterns: list[Pattern] = []
         for position, table in enumerate(tables):
             if (listed := table.get("known_findings")) and not is_accepted(table):
                 try:
@@ -94,10 +95,9 @@ def _to_list(results: Sequence[MachineResult], own: Collection[str]) -> set[str]
     found = set[str]()
     for _, test in results:
         for each in test.findings:
-            ids = {each.id, *each.other_ids}
             would_fail = each.known == "rule" or (each.known is None and test.outcome in FAILURES)
-            if would_fail and ids.isdisjoint(own):
-                found |= ids
+            if would_fail and each.id not in own:
+                found.update([each.id, *each.other_ids])
     return found
 
 

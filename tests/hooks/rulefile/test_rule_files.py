@@ -89,8 +89,8 @@ def test_a_rule_that_matches_nothing_is_warned_of_in_a_whole_run(run, pytester, 
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("version = 3\nother = 1", "is version 3, newer than 2; upgrade*"),
-        ("[[rule]]", "must start with the line `version = 2`"),
+        ("version = 4\nother = 1", "is version 4, newer than 3; upgrade*"),
+        ("[[rule]]", "must start with the line `version = 3`"),
         ("version = 1\n[[rules]]", "has a key 'rules' (did you mean 'rule'?)*"),
         ("version = 1\n[rule]", ": start each rule with a line ??rule??, in double brackets"),
         ("version = 1\nx = 16 GiB", 'is not valid TOML: *line 2*quotes, as in vram = "16 GiB"'),

@@ -52,7 +52,7 @@ def test_the_kernel_its_sizes_and_its_line(install, run, pytester, options):
     install(cuda_devices=1)
     pytester.makepyfile(library=LIBRARY)
     result = run(SOURCE, *options)
-    origin = "  launched at */test_it.py:8: launcher(grid, **how)()"
+    origin = "  launched at test_it.py:8: launcher(grid, **how)()"
     result.stdout.fnmatch_lines(
         [
             "these launches were not waited for, so any of them may have faulted:",
@@ -67,7 +67,7 @@ def test_the_kernel_its_sizes_and_its_line(install, run, pytester, options):
             "void scale<float>(float*) was running with grid (3, 1, 1) and block (512, 1, 1)",
             origin,
             "a copy, a fill or a graph faulted",
-            "  before the launch at */test_it.py:8: *",
+            "  before the launch at test_it.py:8: *",
         ],
         consecutive=True,
     )
