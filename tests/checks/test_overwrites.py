@@ -23,7 +23,9 @@ def verdict(checks, op, shape, dtype):
     try:
         checks.overwrites(op, shape, dtype)
     except AssertionError as error:
-        return str(error)
+        said, finding_id = str(error).split("\nfinding ")
+        assert ":overwrites/" in finding_id
+        return said
     return None
 
 

@@ -21,7 +21,8 @@ from .fleet import GIB, H100, result, run, texts, trial
 SAMPLE = Path(__file__).parent / "samples" / "run-v1.json"
 SAMPLE_2 = SAMPLE.with_name("run-v2.json")
 # What those releases wrote for one test file, on the emulator.
-RELEASED = [SAMPLE.with_name(f"{commit}.json") for commit in ("9a3da89", "0ce463a", "aa71c58")]
+RELEASED = [SAMPLE.with_name(f"{commit}.json") for commit in ("9a3da89", "0ce463a")]
+SAMPLE_3 = SAMPLE.with_name("aa71c58.json")  # A failed check, and two tests with peaks.
 
 notes, sizes, times = st.none() | texts, st.none() | st.integers(0, 2**70), st.floats(0, 4e9)
 machines = st.builds(
@@ -91,7 +92,9 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE_2, *RELEASED], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "sample", [SAMPLE, SAMPLE_2, *RELEASED, SAMPLE_3], ids=lambda path: path.stem
+)
 def test_an_earlier_version_loses_nothing_when_it_is_written_again(tmp_path, sample):
     write_record(tmp_path / "run.json", read_record(sample))
     old, new = (json.loads(path.read_text()) for path in (sample, tmp_path / "run.json"))

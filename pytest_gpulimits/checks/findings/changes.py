@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..call.argument import VECTOR_BYTES, Argument
-from ..run.layouts import AsGiven, Dense, Tiled, span
+from ..run.layouts import AsGiven, Dense, Filled, Tiled, span
 from ..run.memory.kinds import FencedMemory
 from ..run.upstream import Upstream
 from ..run.variation import Mode, Variation
@@ -91,7 +91,7 @@ def _is_large(variation: Variation, resized: Sequence[Dense], length: int) -> bo
 
 
 def _of_argument(layout: Dense, example: Argument, probe: str) -> Iterator[str]:
-    if isinstance(layout, AsGiven) or len(layout.shape) != len(example.shape):
+    if isinstance(layout, AsGiven | Filled) or len(layout.shape) != len(example.shape):
         return
     argument, kinds = layout.argument, []
     if argument.values.dtype != example.values.dtype:
