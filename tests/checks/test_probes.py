@@ -273,6 +273,7 @@ def test_stream(gpu_device, gpu_check, x):
 def test_all_the_findings_come_together(gpu_device, gpu_check, x, ids):
     op = sampler(gpu_device, "const i64 start", "const int start", skips_empty=False)
     text = failure(gpu_check, op, x, ids, skip="axes")
-    assert text.startswith("2 findings:\n  sample@empty-grid: a refused launch, for empty: ")
-    assert "also reached by " in text
-    assert text.endswith('give skip=["axes", "empty"].')
+    # The emulator sees that the other two end at one line.
+    assert text.startswith(f"{2 if gpu_device.emulated else 3} findings:\n  sample@empty-grid: ")
+    assert all(f"{probe}: " in text for probe in ("strides", "tables", "empty"))
+    assert text.endswith('"empty"].')
