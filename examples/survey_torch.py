@@ -3,10 +3,12 @@
     pytest examples/survey_torch.py -n 8 --gpu-timeout=20 --gpu-report=survey.json
 
 Each op is a test, so -k picks ops, -n shares them out, and --last-failed runs the failures again.
+SURVEY_PROBES=shapes,modes in the environment runs those probes alone.
 torch's list of examples needs the package expecttest. In a reproducer, `op` is `example(NAME)[0]`.
 """
 
 import itertools
+import os
 import re
 
 import pytest
@@ -82,4 +84,4 @@ def example(name, device="cuda"):
 @pytest.mark.parametrize("name", NAME2INFO)
 def test_op(gpu_device, gpu_check, name):
     op, arguments = example(name, "cpu" if gpu_device.emulated else "cuda")
-    gpu_check.limits(op, *arguments)
+    gpu_check.limits(op, *arguments, only=os.environ.get("SURVEY_PROBES"))
