@@ -11,11 +11,33 @@ from collections.abc import Callable
 
 from ..learning.subject import Subject
 from ..steps import Steps
-from . import alignment, axes, bounds, empty, races, resources, stream, strides, tables
+from . import (
+    alignment,
+    axes,
+    bounds,
+    configs,
+    empty,
+    gradient,
+    modes,
+    offsets,
+    races,
+    resources,
+    shapes,
+    stream,
+    strides,
+    tables,
+    values,
+)
 
 NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
     "races": races.probe,
     "resources": resources.probe,
+    "shapes": shapes.probe,
+    "offsets": offsets.probe,
+    "gradient": gradient.probe,
+    "values": values.probe,
+    "configs": configs.probe,
+    "modes": modes.probe,
     "axes": axes.probe,
     "strides": strides.probe,
     "tables": tables.probe,
@@ -26,4 +48,4 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "resources", "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = "resources", "shapes", "offsets", "modes", "axes", "strides", "tables", "bounds"

@@ -89,13 +89,14 @@ class Dry:
 
         def call() -> None:
             nonlocal watch
-            with self._watching(memory)() as watch:
+            with self._watching(memory, mode)() as watch:
                 if not mode.near_misses:
                     watch.slack = NEAR_BYTES
                 given.extend(self.caller.call(mode, arrays, memory.build))
 
         with self.caller.prepared(mode):
-            outcome = errors.attempt(self.device, call)
+            judged_by = None if mode.forgives_errors else self.caller.example.toolkit
+            outcome = errors.attempt(self.device, call, judged_by=judged_by)
         if outcome.fatal:  # Other kernels have run on memory that holds no values.
             return Outcome(Status.OBSTACLE, outcome.text, fatal=True)
         if mode.raises and not outcome.is_ok:
@@ -104,7 +105,8 @@ class Dry:
             if outcome.status in (Status.REFUSED, Status.BROKEN):
                 text = outcome.text.removeprefix("the op raises ")
                 return Outcome(Status.OBSTACLE, f"the op cannot be dry run, as it raises {text}")
-        if outcome.status is Status.BROKEN:  # It may only have met something that is not pretended.
+        if outcome.status is Status.BROKEN and mode.forgives_errors:
+            # It may only have met something that is not pretended.
             return Outcome(Status.OBSTACLE, f"in a dry run {outcome.text}")
         if mode.compiled and outcome.is_ok and watch.launches and not bug_in(watch):
             outcome = compile_launches(watch, machine_of(self.device).device)
@@ -119,16 +121,22 @@ class Dry:
             frozenset(watch.variants), dict(watch.kernel2lines), watch.farthest_elements
         )
         measurement = Measurement(watch.arrays)
+        outcome = replace(
+            outcome, differentiable=tuple(e.name for e in given if e.is_differentiable)
+        )
         return replace(
             outcome, results=results, evaluated=True, measurement=measurement, triton=triton
         )
 
-    def _watching(self, memory: UntouchedMemory) -> Callable[[], AbstractContextManager[Watch]]:
+    def _watching(
+        self, memory: UntouchedMemory, mode: Mode
+    ) -> Callable[[], AbstractContextManager[Watch]]:
         if self.device.emulated:
             dry_run: DryRun = current.dry_runs[-1]
             return dry_run.watching
         allocate = partial(memory.allocate, self.caller.example.toolkit)
-        return partial(evaluating_only, machine_of(self.device).device, allocate)
+        info = machine_of(self.device).device
+        return partial(evaluating_only, info, allocate, every_launch=mode.every_access)
 
 
 def _obstacle(watch: Watch, mode: Mode) -> Outcome | None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...hardware.specs.records import DeviceInfo, Dim3
 from ...launch import planner
 from ...launch.audit import note_if_rocm_refuses
+from ...sources import Site
 from ..analyses import provenance
 from ..analyses.accesses import Buffer
 from ..analyses.bugs import StrayAccess, noun, source_of
@@ -39,6 +40,7 @@ class LaunchTotals:
     - `fault`: an overflow or a stray access, with its source line.
     - `overrun`: for a stray access, the bytes of the storage that it lies outside.
     - `illegal_launch`: a grid that the device would refuse, or that Triton would drop.
+    - `site`, `broken_limit`: the line of `fault`, and the name of the limit of `illegal_launch`.
     - `accesses`: how many of the kernels' accesses were reached, and found sound.
     - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane of those from
       the start of its tensor.
@@ -49,6 +51,8 @@ class LaunchTotals:
     fault: str | None = None
     overrun: int | None = None
     illegal_launch: str | None = None
+    site: Site | None = None
+    broken_limit: str | None = None
     accesses: int = 0
     farthest_bytes: int = 0
     farthest_elements: int = 0
@@ -90,6 +94,7 @@ def evaluate_launch(
                 f"{call.name}{chosen} cannot launch on {device.label} with grid {grid} "
                 f"and {call.warps} warps: {violation}"
             )
+            totals.broken_limit = planner.broken_limit(_launch(call, device), device.limits)
             break
         note_if_rocm_refuses(call.name, _launch(call, device), device)
         kernel, outputs = _bound(call)
@@ -101,6 +106,7 @@ def evaluate_launch(
         evaluation = _evaluation(call, kernel)
         if bug := evaluation.bug:
             totals.fault = bug.describe(call.name, f"in program {bug.program}{chosen}")
+            totals.site = bug.site(call.name)
             totals.overrun = len(bug.buffer.storage) if isinstance(bug, StrayAccess) else None
             break
         totals.accesses += len(evaluation.reached)
