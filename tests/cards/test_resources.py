@@ -79,6 +79,12 @@ def test_one_that_does_not_fails_with_the_figures(run, name, arch, lines):
     pytest.LineMatcher(test["message"].splitlines()).fnmatch_lines(lines)
 
 
+def test_each_kernel_that_fails_is_a_finding_of_its_own(run):
+    names = "many_stages", "new_instruction", "two_kernels"
+    first, second, both = ({f["id"] for f in run.tests[n, "sm_89"]["findings"]} for n in names)
+    assert (len(both), both) == (2, first | second)
+
+
 def test_a_launch_that_rocm_would_refuse_passes_on_nvidia_with_a_note(run):
     nvidia, amd = (run.tests["many_programs", arch] for arch in ("sm_90", "gfx942"))
     assert (nvidia["outcome"], amd["outcome"], amd["note"]) == ("passed", "failed", None)

@@ -109,7 +109,7 @@ class Dry:
             # It may only have met something that is not pretended.
             return Outcome(Status.OBSTACLE, f"in a dry run {outcome.text}")
         if mode.compiled and outcome.is_ok and watch.launches and not bug_in(watch):
-            outcome = compile_launches(watch, machine_of(self.device).device)
+            outcome = compile_launches(watch, mode.compiled, machine_of(self.device).device)
         elif watch.has_ended or outcome.is_ok:
             outcome = bug_in(watch) or _obstacle(watch, mode) or Outcome()
         results = {

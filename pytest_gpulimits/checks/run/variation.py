@@ -42,7 +42,7 @@ class Mode:
         measured: Whether to note what the op allocates.
         traced: Whether to wait after each launch, so that a kernel that faults can be named.
         evaluated: Whether to evaluate the op's Triton launches, and not make them.
-        compiled: Whether to compile the evaluated launches for the card, to see that they fit it.
+        compiled: The evaluated kernels to compile for the card, to see that they fit it.
         near_misses: Whether an evaluated access just outside an array is a fault.
         every_access: Whether the evaluator must judge each access, even to a small array.
         previewed: Whether to evaluate even a small Triton launch before it is made, so that a
@@ -66,7 +66,7 @@ class Mode:
     measured: bool = False
     traced: bool = False
     evaluated: bool = False
-    compiled: bool = False
+    compiled: tuple[str, ...] = ()
     near_misses: bool = True
     every_access: bool = False
     previewed: bool = False

@@ -13,6 +13,7 @@ from typing import Any
 from ...exceptions import UnsupportedError
 from ...hardware.native.forking import ForkResult, call_in_fork
 from ...hardware.specs.records import DeviceInfo
+from ...sources import Site
 from ..analyses.resources import CompileFailure, Needs, shortage
 from . import compat
 
@@ -40,6 +41,13 @@ class KernelBuild:
         given = {names[path[0]]: getattr(each, "value", each) for path, each in constants.items()}
         given |= {"num_warps": options.num_warps, "num_stages": options.num_stages}
         return {name: value for name, value in given.items() if type(value) is int}
+
+    @property
+    def site(self) -> Site:
+        """The kernel as a whole. Its first line is a decorator's, which would not name it."""
+        code = self.source.fn.fn.__code__
+        first = Site.in_python(code.co_name, code.co_filename, code.co_firstlineno)
+        return first._replace(text=f"def {code.co_name}")
 
     def changed(self, name: str, value: int) -> "KernelBuild":
         source, options = copy.copy(self.source), dict(self.options)

@@ -27,6 +27,14 @@ def test_no_configuration_fits(check):
     check(partial(multiply, kernel=tuned(9, 8)), *matrices("cpu"))
 
 
+@pytest.mark.only_hardware("sm_89")
+def test_two_kernels(check):
+    def op(a, b, x):
+        return multiply(a, b, BK=128, num_stages=5), copied(x, ASSEMBLY=NEEDS_HOPPER)
+
+    check(op, *matrices("cpu"), torch.ones(4, dtype=torch.int32))
+
+
 def test_many_warps(check):
     check(partial(copied, num_warps=64), torch.ones(4))
 

@@ -21,5 +21,5 @@ def test_a_fork_that_hangs_ends_with_the_programs_that_it_started():
     ended = call_in_fork(lambda: subprocess.call(["sleep", "600"], pass_fds=[writer]), 1)
     os.close(writer)
     assert (ended.value, ended.status) == (None, -signal.SIGALRM)
-    with open(reader, "rb") as pipe:
+    with os.fdopen(reader, "rb") as pipe:
         assert pipe.read() == b""  # This returns once no process holds the other end.
