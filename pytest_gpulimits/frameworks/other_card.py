@@ -77,6 +77,8 @@ class Overlay:
 
 
 def _is_framework(caller: FrameType) -> bool:
+    if "/triton/backends/" in caller.f_code.co_filename:  # Triton 3.3 gives these bare names.
+        return True
     module: str = caller.f_globals.get("__name__", "")
     # torch.testing has the conditions by which suites skip tests, such as SM90OrLater.
     return module.partition(".")[0] in _TOLD_THE_TRUTH and not module.startswith("torch.testing")

@@ -43,7 +43,7 @@ def get_device_properties(device=None):
 torch.cuda.get_device_properties = get_device_properties
 """
 TRITON = """
-import types, torch, triton
+import types, library, torch, triton
 from triton.backends import backends
 
 class Driver(backends["nvidia"].driver):
