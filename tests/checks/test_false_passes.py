@@ -3,6 +3,7 @@
 import itertools
 import random
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -127,7 +128,7 @@ def test_a_result_that_varies_does_not_blind_the_check_to_the_others():
 def test_a_random_op_is_compared_too(draw, dtype):
     x, rng, before = X.astype(dtype), np.random.default_rng(), np.random.get_state()[1].copy()
     result = limits(lambda x, rng: x * draw(x, rng), x, rng, only=["races", "strides"])
-    assert len(by_verdict(result, "passed")) == len(result.trials) == 7
+    assert len(by_verdict(result, "passed")) == len(result.trials) > 7
     text = failure(lambda x, rng: as_if_dense(x) * draw(x, rng), x, rng, only="strides")
     assert text.startswith("strides: axis 0 of x, with a step of 2\n")
     assert (np.random.get_state()[1] == before).all()
@@ -205,6 +206,9 @@ def copy_flat(x, out, size):
     out.reshape(-1)[:size] = x.reshape(-1)[:size]
 
 
+ONES = np.ones((7, 1001), "float32")
+
+
 def copy_rows(x, out, rows):
     out[:rows] = x[:rows]
 
@@ -212,13 +216,13 @@ def copy_rows(x, out, rows):
 @pytest.mark.parametrize(
     ("op", "args", "axes"),
     [
-        (segment_sums, [normal(7, 1001), np.array([0, 2, 7])], ["n _", "_"]),
-        (copy_rows, [normal(7, 1001), np.ones((7, 1001), "float32"), 7], ["n _", "n _"]),
-        (copy_flat, [normal(7, 1001), np.ones((7, 1001), "float32"), 7007], ["_ n", "_ n"]),
+        (lambda x: segment_sums(x, np.array([0, 2, 7])), [normal(7, 1001)], ["n _"]),
+        (partial(copy_rows, rows=7), [normal(7, 1001), ONES], ["n _", "n _"]),
+        (partial(copy_flat, size=7007), [normal(7, 1001), ONES], ["_ n", "_ n"]),
     ],
     ids=["offsets", "a size", "a size, along an inner axis"],
 )
-def test_an_op_that_its_other_arguments_keep_small_is_not_taken_past_a_limit(op, args, axes):
+def test_an_op_that_hidden_sizes_keep_small_is_not_taken_past_a_limit(op, args, axes):
     with pytest.raises(Exception, match="no axis got past 2\\^31 elements") as caught:
         checks.limits(op, *args, axes=axes, only=["axes", "alignment"])
     along_axes = [each for each in caught.value.trials if each.probe == "axes"]

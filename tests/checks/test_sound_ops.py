@@ -44,7 +44,10 @@ NAME2CALL = {
     "max": lambda r, a, b, c: (lambda x: x.max(1), r(a, b)),
     "maximum": lambda r, a, b, c: (torch.maximum, r(a, b), r(1, b)),
     "sort": lambda r, a, b, c: (lambda x: x.sort(1).values, r(a, b)),
-    "median": lambda r, a, b, c: (lambda x: x - x.contiguous().median(1, keepdim=True).values, r(a, b)),
+    "median": lambda r, a, b, c: (
+        lambda x: x - x.contiguous().median(1, keepdim=True).values,
+        r(a, b),
+    ),
     "variance": lambda r, a, b, c: (lambda x: x.var(1), r(a, b + 1)),
     "norm": lambda r, a, b, c: (lambda x, w: F.layer_norm(x, w.shape, w), r(a, b + 2), r(b + 2)),
     "attention": lambda r, a, b, c: (attention, r(2 * a, b, c), r(a, b, c), r(a, b, c)),

@@ -174,7 +174,7 @@ def _expected(
     size = max(typical(values), scale * typical(example.values))
     atol = rtol * (_TYPICAL_FACTOR * size + least) if settings.atol is None else settings.atol
     wanted = holding(wide, np.where(is_judged, values, np.nan))
-    leeway = None if settings.has_tolerances else _MOVE_FACTOR * _spread(moves)
+    leeway = None if settings.has_tolerances else np.asarray(_MOVE_FACTOR * _spread(moves))
     return Same(wanted, Tolerance(rtol, atol), leeway=leeway)
 
 

@@ -24,16 +24,19 @@ _ZONE_REACH = 10  # A wrong guess may make the op overrun an argument by several
 def unjudged(subject: Subject, what: str) -> Variation:
     """Return the example's call, to be resized. It is not known valid, and has no expected values.
 
-    Its oracle still finds poison, a missing result and a changed argument.
+    Its oracle still finds poison, a missing gradient and a changed argument. It asks only for the
+    first array that the op returns, as their number may follow a length.
     """
     base = subject.base
     assert isinstance(base.memory, GuardedMemory)
+    _, *optional = [n for n, each in subject.results.items() if each.origin == "returned"] or [""]
+    required = [name for name in base.oracle.required if name not in optional]
     return replace(
         base,
         what=what,
         memory=replace(base.memory, reach=_ZONE_REACH),
         time_limit=subject.settings.time_limit,
-        oracle=replace(base.oracle, name2expected={}),
+        oracle=replace(base.oracle, name2expected={}, required=required),
         valid_because=None,
         doubt=MAY_BE_TIED,
         cure=NAME_THE_AXES,

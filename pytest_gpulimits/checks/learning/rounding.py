@@ -118,8 +118,10 @@ def beyond_rounding(
     expected = dict(call.oracle.name2expected)
     for name in {each.name for each in differences}:
         same, moves = expected[name], name2moves.get(name)
-        if isinstance(same, Same) and moves and moves[0].shape == same.reference.shape:
-            expected[name] = replace(same, leeway=_leeway(same, np.max(moves, axis=0)))
+        if isinstance(same, Same) and moves and moves[0].size == same.reference.size:
+            expected[name] = replace(
+                same, leeway=_leeway(same, np.max(moves, axis=0).reshape(same.reference.shape))
+            )
     oracle = replace(call.oracle, name2expected=expected)
     return (yield call.tagged("with leeway", oracle=oracle).as_experiment())
 

@@ -14,7 +14,7 @@ from .same import Same
 
 
 def holding(result: Result, values: NDArray[Any]) -> Result:
-    return replace(result, shape=values.shape, values=values, unwritten=None)
+    return replace(result, shape=values.shape, values=np.asarray(values), unwritten=None)
 
 
 def taken(result: Result, axis2rows: Mapping[int, NDArray[Any]]) -> Result | None:

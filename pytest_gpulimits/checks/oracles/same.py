@@ -30,12 +30,14 @@ class Same:
 
     def match(self, result: Result) -> Match:
         wanted = self.reference.values
+        if wanted.squeeze().shape == result.values.squeeze().shape:  # An op may drop such axes.
+            wanted = wanted.reshape(result.values.shape)
         found = against(result, wanted, self.tolerance, self.margin)
         if not found.differences or result.values.shape != wanted.shape:
             return found
         if self.leeway is not None:
             with np.errstate(all="ignore"):
-                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway
+                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway.reshape(wanted.shape)
             wanted = np.where(is_rounding, result.values, wanted)
             found = against(result, wanted, self.tolerance, self.margin)
         if self.share and found.differences:

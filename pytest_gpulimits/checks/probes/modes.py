@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from ...frameworks.toolkits.numpy import Context
 from ..learning import reference, resized
 from ..learning.rounding import beyond_rounding
 from ..learning.subject import Subject
-from ..oracles.closeness import Tolerance, default_rtol, epsilon, typical
+from ..oracles.closeness import Tolerance, default_rtol, epsilon, is_telling, typical, value_range
+from ..oracles.derived import holding
 from ..oracles.difference import GROSS
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
@@ -33,7 +36,9 @@ def _fewer_gradients(subject: Subject) -> Steps[None]:
         return
     calls = [
         _frozen(subject, "with no argument that needs a gradient", names),
-        _frozen(subject, "under no_grad", names).in_mode(frozen=(), context=Context()),
+        _frozen(subject, "under no_grad", names).in_mode(
+            frozen=(), context=Context(), upstream=None
+        ),
     ]
     if len(names) > 1:
         calls += [_frozen(subject, f"with {each} frozen", [each]) for each in names[:_MOST_FROZEN]]
@@ -62,13 +67,14 @@ def _frozen(subject: Subject, what: str, names: Collection[str]) -> Variation:
 
 def _roughly(subject: Subject, dtype: str) -> Oracle:
     """Return an oracle for the example's floats, when the op computes in that dtype."""
-    expected = {}
-    for name, result in subject.results.items():
-        if name in subject.base.oracle.name2expected and result.values.dtype.kind in "fc":
-            rtol, atol = subject.tolerances[name]
+    expected, (least, largest) = {}, value_range(dtype)
+    for name in subject.base.oracle.name2expected:
+        result, (rtol, atol) = subject.results[name], subject.tolerances[name]
+        if result.values.dtype.kind in "fc" and is_telling(result.values, atol):
             coarse = max(rtol, default_rtol([dtype]))
-            tolerance = Tolerance(coarse, max(atol, coarse * typical(result.values)))
-            expected[name] = Same(result, tolerance, GROSS, share=_WRONG_SHARE)
+            tolerance = Tolerance(coarse, max(atol, least, coarse * typical(result.values)))
+            in_range = np.where(abs(result.values) < largest / 4, result.values, np.nan)
+            expected[name] = Same(holding(result, in_range), tolerance, GROSS, share=_WRONG_SHARE)
     return replace(subject.base.oracle, name2expected=expected, may_flip_signs=True)
 
 
@@ -84,7 +90,7 @@ def _autocast(subject: Subject) -> Steps[None]:
     dtype = "float16" if "float16" in dtypes else "bfloat16"
     call = subject.vary(f"under autocast to {dtype}", oracle=_roughly(subject, dtype))
     call = call.in_mode(context=Context(dtype))
-    seen = yield from beyond_rounding(call, subject.base, epsilon(dtype))
+    seen = yield from beyond_rounding(call, last_bit=epsilon(dtype))
     yield replace(seen.variation, valid_because=call.valid_because, reported=True)
 
 
@@ -102,7 +108,7 @@ def _other_dtypes(subject: Subject) -> Steps[None]:
         cast = {n: e.cast(dtype) for n, e in enumerate(subject.example.arguments) if e.dtype == own}
         call = resized.unjudged(subject, f"with {dtype} in the place of {own}").holding("", cast)
         call = replace(call, oracle=_roughly(subject, dtype)).in_mode(previewed=True)
-        seen = yield from beyond_rounding(call, subject.base, epsilon(dtype))
+        seen = yield from beyond_rounding(call, last_bit=epsilon(dtype))
         if seen.is_clean and not subject.settings.has_tolerances:
             judged = yield from _by_reference(subject, call, own, dtype)
             seen = (yield judged.as_experiment()) if judged else seen

@@ -202,7 +202,9 @@ def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Obse
     seen = yield source.as_experiment(keeps_values=True)
     if not seen.is_clean or subject.settings.is_dry:
         return (yield replace(call, valid_because=None, control=source, reported=seen.is_clean))
-    results = {n: e for n, e in seen.outcome.results.items() if n in subject.steady}
+    results = {
+        n: e for n, e in seen.outcome.results.items() if n in subject.base.oracle.name2expected
+    }
     oracle = replace(call.oracle, name2expected=subject.expecting(results), may_flip_signs=True)
     call = replace(call, oracle=oracle, reference=source.layouts)
     seen = yield from beyond_rounding(call, source)

@@ -103,7 +103,7 @@ def _at(learnt: Laws, length: int) -> Steps[Observation]:
 
 
 def _by_differences(calls: Calls, length: int) -> Steps[list[Observation]]:
-    """A gradient that is as wrong on the example is left to the probe `gradient`."""
+    """Its control is the next round length, whose data are as far from the example's."""
     subject = calls.subject
     call = (
         None
@@ -114,7 +114,9 @@ def _by_differences(calls: Calls, length: int) -> Steps[list[Observation]]:
         return []
     seen = yield call.as_experiment()
     if not seen.is_clean:
-        control = yield from differences.judged(subject, calls.at(calls.size))
+        control = yield from differences.judged(
+            subject, calls.at(calls.rounds(length)[1] or calls.size)
+        )
         if control is None or not (yield control.as_experiment()).is_clean:
             return []
     return [seen]
