@@ -54,7 +54,10 @@ NAME2CALL = {
     "rotary": lambda r, a, b, c: (rotary, r(a, b, 2 * c), r(b, c)),
     "pool": lambda r, a, b, c: (lambda x: F.max_pool1d(x, 2), r(a, 2 * b)),
     "blockwise": lambda r, a, b, c: (blockwise, r(a, b)),
-    "scan": lambda r, a, b, c: (lambda x: x.cummax(1).values + x.abs().cumsum(1), r(a, b)),
+    "scan": lambda r, a, b, c: (
+        lambda x: x.contiguous().cummax(1).values + x.abs().cumsum(1),
+        r(a, b),
+    ),
     "segments": lambda r, a, b, c: (segment_max, r(a + b, c), torch.tensor([0, a, a + b])),
     "loss": lambda r, a, b, c: (F.cross_entropy, r(a, b + 1), torch.arange(a) * 5 % (b + 1)),
     "top": lambda r, a, b, c: (lambda x, k: x.topk(k).values, r(a, b), b),

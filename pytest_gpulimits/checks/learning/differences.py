@@ -60,7 +60,10 @@ def judged(subject: Subject, call: Variation) -> Steps[Variation | None]:
                 slope = yield from _slope(forward, middle, weights, number, draw, steps)
                 if slope is not None:
                     name2slopes.setdefault(f"{call.arguments[number].name}.grad", []).append(slope)
-        expected = {n: Slopes(tuple(each), Tolerance(rtol, 0)) for n, each in name2slopes.items()}
+        expected = {
+            name: Slopes(tuple(each), Tolerance(rtol, subject.tolerances[name].atol))
+            for name, each in name2slopes.items()
+        }
         oracle = replace(call.oracle, name2expected=expected, name2doubt={})
         checked = call.tagged(f"{draws.stop} directions", oracle=oracle)
         comparison = (yield checked.as_experiment()).evidence.comparison

@@ -81,7 +81,8 @@ def lookups(subject: Subject, index: int) -> Steps[dict[Lookup, bool | None]]:
             verdict = yield from indexes(subject, lookup)
             if verdict:
                 return {lookup: True}
-            if verdict is None and not paged:
+            # A wrong guess of pages makes indices too large, which only a dry run survives.
+            if verdict is None and not (paged and (open_guesses or not subject.settings.is_dry)):
                 open_guesses[lookup] = None
     return open_guesses
 

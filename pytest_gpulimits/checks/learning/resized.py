@@ -36,7 +36,7 @@ def unjudged(subject: Subject, what: str) -> Variation:
         what=what,
         memory=replace(base.memory, reach=_ZONE_REACH),
         time_limit=subject.settings.time_limit,
-        oracle=replace(base.oracle, name2expected={}, required=required),
+        oracle=replace(base.oracle, name2expected={}, required=required, has_other_data=True),
         valid_because=None,
         doubt=MAY_BE_TIED,
         cure=NAME_THE_AXES,

@@ -46,6 +46,8 @@ class Oracle:
         name2expected: The values of those results whose values are known.
         required: The results that must be there.
         nan_free: The results that have no NaN of their own, so that poison shows in them.
+        has_other_data: Whether the arguments may give NaN where the example's do not. Such a NaN
+            can have the bits of poison, so only a run without poison tells the two apart.
         name2doubt: The results that may rightly differ from what is expected, and why.
         may_change: The arguments that the op may change. None means any.
         is_extrapolated: Whether the expected values follow a law that was learnt at small sizes.
@@ -61,6 +63,7 @@ class Oracle:
     may_change: Collection[str] | None = None
     is_extrapolated: bool = False
     may_flip_signs: bool = False
+    has_other_data: bool = False
 
     def compare(
         self,
@@ -96,7 +99,8 @@ class Oracle:
                 compared.append(name)
         name2error = {name: match.error for name, match in name2match.items()}
         has_nan = any(each.unwritten is not None for each in results.values())
-        needs_contrast = not differences and (bool(doubts) or has_nan)
+        is_open = not differences or self.has_other_data
+        needs_contrast = is_open and (bool(doubts) or has_nan)
         return Comparison(
             tuple(differences), tuple(compared), tuple(doubts), name2error, needs_contrast
         )
@@ -122,7 +126,8 @@ class Oracle:
 
     def _poison(self, result: Result, match: Match, contrast: Result | None) -> Difference | None:
         """Find poison: by its bits, or as values that change when the memory holds none."""
-        if result.name in self.nan_free and (found := poison_in(result, result.unwritten)):
+        trusts_bits = result.name in self.nan_free and not self.has_other_data
+        if trusts_bits and (found := poison_in(result, result.unwritten)):
             return found
         if contrast is None or contrast.values.shape != result.values.shape:
             return None

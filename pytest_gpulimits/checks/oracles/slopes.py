@@ -49,8 +49,10 @@ class Slopes:
             return Match(0, is_telling=False)
         doubt = _rms([each.doubt for each in self.slopes])
         size = max(_rms([np.linalg.norm(each) for each in terms]), _rms(wanted))
-        allowed = _DOUBT_FACTOR * doubt + self.tolerance.rtol * size
-        if not allowed or doubt > _UNSETTLED * _rms(wanted):
+        rounding = self.tolerance.atol * _rms([np.linalg.norm(e.direction) for e in self.slopes])
+        allowed = _DOUBT_FACTOR * doubt + self.tolerance.rtol * size + rounding
+        # A flat op may well pass its gradient straight through, as a quantiser does.
+        if not wanted.any() or doubt > _UNSETTLED * _rms(wanted):
             return Match(0, is_telling=False)
         error = _rms(got - wanted) / allowed
         if error <= 1:

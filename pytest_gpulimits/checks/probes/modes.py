@@ -75,7 +75,9 @@ def _roughly(subject: Subject, dtype: str) -> Oracle:
             tolerance = Tolerance(coarse, max(atol, least, coarse * typical(result.values)))
             in_range = np.where(abs(result.values) < largest / 4, result.values, np.nan)
             expected[name] = Same(holding(result, in_range), tolerance, GROSS, share=_WRONG_SHARE)
-    return replace(subject.base.oracle, name2expected=expected, may_flip_signs=True)
+    return replace(
+        subject.base.oracle, name2expected=expected, may_flip_signs=True, has_other_data=True
+    )
 
 
 def _float_dtypes(subject: Subject) -> list[str]:

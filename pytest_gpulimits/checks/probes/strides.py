@@ -198,14 +198,19 @@ def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Ste
 
 def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Observation]:
     """The values are not the example's, so the call is valid only if `source` passes."""
-    source = replace(source, oracle=replace(source.oracle, name2expected={}))
+    source = replace(source, oracle=replace(source.oracle, name2expected={}, has_other_data=True))
     seen = yield source.as_experiment(keeps_values=True)
     if not seen.is_clean or subject.settings.is_dry:
         return (yield replace(call, valid_because=None, control=source, reported=seen.is_clean))
     results = {
         n: e for n, e in seen.outcome.results.items() if n in subject.base.oracle.name2expected
     }
-    oracle = replace(call.oracle, name2expected=subject.expecting(results), may_flip_signs=True)
+    oracle = replace(
+        call.oracle,
+        name2expected=subject.expecting(results),
+        may_flip_signs=True,
+        has_other_data=True,
+    )
     call = replace(call, oracle=oracle, reference=source.layouts)
     seen = yield from beyond_rounding(call, source)
     return (yield replace(seen.variation, reported=True, valid_because="a dense copy passes"))

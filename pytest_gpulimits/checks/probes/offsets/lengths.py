@@ -36,7 +36,7 @@ def probe(subject: Subject) -> Steps[None]:
 
 def _with_lengths(subject: Subject, number: int, lengths: NDArray[Any], what: str) -> Variation:
     argument = subject.example.arguments[number]
-    oracle = replace(subject.base.oracle, name2expected={}, required=())
+    oracle = replace(subject.base.oracle, name2expected={}, required=(), has_other_data=True)
     call = subject.vary(f"{argument.name} {what}", oracle=oracle)
     return call.holding("", {number: argument.holding(lengths.reshape(argument.shape))})
 
@@ -70,7 +70,7 @@ def _as_lengths(subject: Subject, number: int, lengths: NDArray[Any]) -> Steps[N
             continue
         confirmed.add(other)
         nans = {other: argument.holding(np.where(is_unused, np.nan, values))}
-        oracle = replace(call.oracle, name2expected={n: expected[n] for n in names}, nan_free=())
+        oracle = replace(call.oracle, name2expected={n: expected[n] for n in names})
         what = f"{call.what}, with NaN in the slots of {argument.name} that it leaves unused"
         spoilt = replace(call.holding("NaN", nans), what=what, oracle=oracle, notes=(_NOTE,))
         if (yield spoilt).has_failed:

@@ -11,6 +11,7 @@ from ...learning.resized import NAME_THE_AXES
 from ...learning.subject import Subject
 from ...learning.ties import Fit, Tie, shortest, ties
 from ...learning.unrolling import Unrolling
+from ...run.outcome import Status
 from ...run.variation import Variation
 from ...steps import Observation, Steps
 from . import broadcast, laws
@@ -139,10 +140,14 @@ def _with_validity(calls: Calls, call: Variation, length: int) -> Steps[Variatio
         why = None
     if why is None and (yield from reference.judged(subject, call)):
         why = "the reference takes this call"
-    passing = []
+    passing, refusals = [], []
     for other in calls.neighbours(length):
-        if (yield calls.at(other).as_experiment(keeps_values=True)).is_clean:
+        seen = yield calls.at(other).as_experiment(keeps_values=True)
+        if seen.is_clean:
             passing.append(other)
+        refusals.append(seen.outcome.status is Status.REFUSED)
+    if refusals and all(refusals) and not calls.tie.axes.named:
+        why = None  # As when only its backward pass is made for one length.
     if calls.rounds(length)[1] and passing == calls.neighbours(length):
         why = why or "the round lengths on each side pass"
     passes = " and ".join(f"{each:,}" for each in passing or [calls.size])

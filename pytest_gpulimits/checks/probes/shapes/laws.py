@@ -204,8 +204,7 @@ def _nan_at(calls: Calls, length: int, place: int) -> Variation:
             values, ratio = to_host(argument.values), argument.shape[axis] // length
             values.swapaxes(0, axis)[place * ratio : (place + 1) * ratio] = np.nan
             changed[number] = argument.holding(values)
-    oracle = replace(call.oracle, required=(), nan_free=())
-    return replace(call.holding(f"NaN at {place}", changed), oracle=oracle)
+    return call.holding(f"NaN at {place}", changed)
 
 
 def _reached(calls: Calls, length: int, names: Names, place: int = -1) -> Steps[Names]:
