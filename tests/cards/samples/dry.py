@@ -23,6 +23,7 @@ def test_one_configuration_fits(check):
     check(partial(multiply, kernel=tuned(9, 2)), *matrices("cpu"))
 
 
+@pytest.mark.only_hardware("sm_90")  # For AMD, Triton 3.9 is very slow with so many stages.
 def test_no_configuration_fits(check):
     check(partial(multiply, kernel=tuned(9, 8)), *matrices("cpu"))
 
