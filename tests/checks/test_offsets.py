@@ -158,3 +158,18 @@ def test_tables_takes_slots_that_count_through_two_axes(dtype):
         assert what in failure(*arguments, only="tables")
     else:
         assert what in by_verdict(limits(*arguments, only="tables"), "passed")
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_counts_mark_out_segments_too(fixed):
+    def op(x, counts):
+        if counts.sum() != len(x):
+            raise NameError("an invalid call")
+        return empty_segment(x, np.cumsum([0, *counts]), fixed)
+
+    arguments, options = (op, normal(10, 3), np.array([1, 2, 3, 2, 2])), {"skip": "axes"}
+    options.update(axes=["t _", "_"], sizes={"t": range(999)})
+    if fixed:
+        assert "invalid call" not in str(limits(*arguments, **options))
+    else:
+        assert "some empty" in failure(*arguments, **options)

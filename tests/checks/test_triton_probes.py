@@ -46,7 +46,7 @@ MASK = """
 @twin
 def test_mask(gpu_check, gpu_device, fixed):
     def op(x):
-        y = torch.zeros_like(x)
+        y = torch.empty_like(x).zero_()
         add_kernel[(triton.cdiv(len(x), 64),)](x, y, len(x), fixed, 64)
         return y
     gpu_check.limits(op, torch.randn(256, device=gpu_device.torch_device), only="shapes")
@@ -55,7 +55,8 @@ def test_mask(gpu_check, gpu_device, fixed):
 def test_segments(gpu_check, gpu_device, fixed):
     def op(x, offsets):
         y = torch.zeros_like(x)
-        for start, end in zip(offsets.tolist()[:8], offsets.tolist()[1:]):
+        assert len(offsets) < 9
+        for start, end in zip(offsets.tolist(), offsets.tolist()[1:]):
             n = end - start
             add_kernel[(triton.cdiv(n, 64),)](x[start:], y[start:], n, fixed, 64)
         return y

@@ -25,6 +25,7 @@ class AxisSet:
         named: Whether the user has vouched for it.
         integers: The names of the integer arguments that keep their ratio to the length.
         offsets: The arguments that hold cumulative offsets along the axes.
+        counts: The members' arguments that hold the lengths of the segments instead.
         promised: The lengths that the user has given in `sizes`. None means any.
     """
 
@@ -33,7 +34,12 @@ class AxisSet:
     named: bool = False
     integers: tuple[str, ...] = ()
     offsets: tuple[int, ...] = ()
+    counts: tuple[int, ...] = ()
     promised: Lengths | None = None
+
+    @property
+    def is_segmented(self) -> bool:
+        return bool(self.offsets or self.counts)
 
     def allows(self, length: int) -> bool:
         return self.promised is None or length in self.promised
@@ -41,7 +47,7 @@ class AxisSet:
     def is_simple(self, arguments: Sequence[Argument]) -> bool:
         """Whether all of the axes have one length, and nothing else follows them."""
         is_even = all(arguments[number].shape[axis] == self.size for number, axis in self.members)
-        return is_even and not (self.integers or self.offsets)
+        return is_even and not (self.integers or self.is_segmented)
 
     def overlaps(self, other: "AxisSet") -> bool:
         return not set(self.members).isdisjoint(other.members)

@@ -96,6 +96,26 @@ def segmented_sets(arguments: Sequence[Argument]) -> Iterator[AxisSet]:
             choices = [(*packed, *per_segment), (*packed,), (*of_matrices, *per_segment)]
             for members in dict.fromkeys(filter(None, choices)):
                 yield AxisSet(members, max(totals), offsets=offsets)
+    yield from _counted_sets(arguments, shapes)
+
+
+def _counted_sets(arguments: Sequence[Argument], shapes: Sequence[Sizes]) -> Iterator[AxisSet]:
+    """Yield the axes that are as long as the sum of some integers, with those for each segment."""
+    for counter, argument in enumerate(arguments):
+        if argument.kind not in "iu" or len(shapes[counter]) != 1 or argument.size < 2:
+            continue
+        values = to_host(argument.values)
+        total = int(values.sum())
+        packed = [(n, shape.index(total)) for n, shape in enumerate(shapes) if total in shape]
+        if values.min() < 0 or total in (0, argument.size) or not packed:
+            continue
+        per_segment = [
+            (number, shape.index(argument.size))
+            for number, shape in enumerate(shapes)
+            if total not in shape and argument.size in shape
+        ]
+        for members in dict.fromkeys([(*packed, *per_segment), (*packed, (counter, 0))]):
+            yield AxisSet(members, total, counts=(counter,))
 
 
 def sizes_for(example: Example, axes: AxisSet) -> list[tuple[str, ...]]:

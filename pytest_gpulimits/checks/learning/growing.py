@@ -156,7 +156,7 @@ def _blocks(arguments: Sequence[Argument], axes: AxisSet) -> tuple[dict[int, Arg
         (axis,) = axes.axes_of(number)
         own = each.shape[axis]
         # Beside offsets, integers may describe the segments, which stay in their order.
-        turns = [0, 0, 0] if axes.offsets and each.kind not in "fc" else range(3)
+        turns = [0, 0, 0] if axes.is_segmented and each.kind not in "fc" else range(3)
         rows = np.concatenate([np.roll(np.arange(own), turn) for turn in turns])
         blocks[number] = each.taking(axis, rows)
         if own < 3 and each.kind in "fc":  # Too few rows to put in three orders.

@@ -96,7 +96,12 @@ def least_length(subject: Subject, axes: AxisSet, *, returns_more: bool) -> Step
     for number, argument in enumerate(arguments):
         used = used_indices(argument)
         is_counter = number >= len(subject.example.passed) and not argument.shape
-        if used is None or number in axes.offsets or is_counter or axes.numbers == [number]:
+        if (
+            used is None
+            or number in (*axes.offsets, *axes.counts)
+            or is_counter
+            or axes.numbers == [number]
+        ):
             continue
         largest = int(used[-1])
         lookup2verdict = yield from lookups(subject, number)

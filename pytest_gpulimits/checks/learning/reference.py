@@ -92,7 +92,7 @@ def judged(subject: Subject, call: Variation, scale: float = 1) -> Steps[Variati
         for name, result in wide.results.items()
         if name in subject.tolerances and name not in subject.varying
     }
-    oracle = replace(call.oracle, name2expected=expected, has_other_data=True)
+    oracle = replace(call.oracle, name2expected=expected, has_other_data=True, may_flip_signs=False)
     call = call.tagged("by the reference", oracle=oracle, notes=(_NOTE, *call.notes))
     if not subject.settings.has_tolerances:
         bits = [epsilon(each.dtype) or 0 for each in call.arguments]

@@ -13,7 +13,7 @@ from ...frameworks import dtype_name, to_host
 from ..call.argument import Argument
 from ..call.example import Example
 from ..oracles.closeness import Tolerance, default_rtol, epsilon, typical
-from ..oracles.difference import GROSS, Wrong
+from ..oracles.difference import GROSS
 from ..oracles.oracle import Oracle
 from ..oracles.results import Result
 from ..oracles.same import Same
@@ -110,7 +110,7 @@ def beyond_rounding(
     """
     seen = yield call.as_experiment()
     differences = seen.evidence.comparison.differences
-    if not differences or any(each.kind is not Wrong.VALUES for each in differences):
+    if not differences or any(each.is_certain for each in differences):
         return seen
     like = replace(like or call, oracle=Oracle()).tagged("to be nudged")
     results = (yield like.as_experiment(keeps_values=True)).outcome.results
@@ -118,10 +118,8 @@ def beyond_rounding(
     expected = dict(call.oracle.name2expected)
     for name in {each.name for each in differences}:
         same, moves = expected[name], name2moves.get(name)
-        if isinstance(same, Same) and moves and moves[0].size == same.reference.size:
-            expected[name] = replace(
-                same, leeway=_leeway(same, np.max(moves, axis=0).reshape(same.reference.shape))
-            )
+        if isinstance(same, Same) and moves and moves[0].shape == same.reference.shape:
+            expected[name] = replace(same, leeway=_leeway(same, np.max(moves, axis=0)))
     oracle = replace(call.oracle, name2expected=expected)
     return (yield call.tagged("with leeway", oracle=oracle).as_experiment())
 
@@ -129,8 +127,11 @@ def beyond_rounding(
 def _leeway(same: Same, most: NDArray[Any]) -> NDArray[Any]:
     """Any value may move as far as one that has jumped or cancelled, which chance has picked."""
     with np.errstate(all="ignore"):
-        is_unusual = most > same.tolerance.rtol * abs(same.reference.values * 1.0)
+        sizes = abs(same.reference.values * 1.0)
+        is_unusual = most > same.tolerance.rtol * sizes
     leeway = np.fmax(_LEEWAY_FACTOR * most, _JUMP_FACTOR * most[is_unusual].max(initial=0))
+    # A value with no digit left may be anything, as the logarithm of a singular determinant is.
+    leeway = np.where(_LEEWAY_FACTOR * most > sizes, np.inf, leeway)
     return np.asarray(leeway if same.leeway is None else np.fmax(leeway, same.leeway))
 
 

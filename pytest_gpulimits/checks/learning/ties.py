@@ -102,7 +102,7 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
     """Return the best set for each group of offsets, of those whose length can change."""
     named, offsets2best = subject.settings.named_axes, dict[tuple[int, ...], Tie]()
     for guess in integers.segmented_sets(subject.example.arguments):
-        best = offsets2best.get(guess.offsets)
+        best = offsets2best.get((*guess.offsets, *guess.counts))
         if best and best.fit is Fit.CONFIRMED:
             continue
         if named is not None:
@@ -112,7 +112,7 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
             guess = replace(guess, promised=packed[0].promised)
         tie = yield from _with_integers(subject, guess)
         if tie.can_change and (best is None or tie.fit > best.fit):
-            offsets2best[guess.offsets] = tie
+            offsets2best[(*guess.offsets, *guess.counts)] = tie
     return list(offsets2best.values())
 
 
@@ -196,7 +196,9 @@ def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
 
 def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
     """Return the pairs that may be tied by a ratio: those at one position first, then the near."""
-    free = [e for e in found if not e.axes.offsets and e.axes.promised is None and e.axes.size > 1]
+    free = [
+        e for e in found if not e.axes.is_segmented and e.axes.promised is None and e.axes.size > 1
+    ]
     pairs = [
         (small, large)
         for small, large in itertools.permutations(free, 2)
@@ -223,7 +225,7 @@ def _try(subject: Subject, axes: AxisSet, *, may_halve: bool = True) -> Steps[Ti
     elif not axes.allows(axes.size // 2):
         return (yield from _at_a_promised_length(subject, best))
     half = axes.size // 2
-    can_halve = may_halve and half > 1 and axes.allows(half) and not axes.offsets
+    can_halve = may_halve and half > 1 and axes.allows(half) and not axes.is_segmented
     if best.fit is Fit.CONFIRMED or not can_halve:
         return best
     if half < (yield from least_length(subject, axes, returns_more=True)):
@@ -244,7 +246,7 @@ def _at_a_promised_length(subject: Subject, tie: Tie) -> Steps[Tie]:
     """The user has vouched for the axes, so only the shapes of the results are to be learnt."""
     axes = tie.axes
     length = next((each for each in axes.promised or () if each not in (0, axes.size)), None)
-    if length is None or axes.offsets:
+    if length is None or axes.is_segmented:
         return tie
     call = resized.taking(subject, tie.call, axes, resized.rows_for(axes.size, length))
     results = (yield call.as_experiment()).outcome.results

@@ -47,6 +47,11 @@ class Difference:
     source: Sizes | None = None
     only_signs: bool = False
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether rounding or a tie could not explain it, as they could two numbers that differ."""
+        return self.kind is not Wrong.VALUES and self.source is None
+
 
 class Match(NamedTuple):
     """How well one result matches the values that are expected of it.

@@ -30,16 +30,16 @@ class Same:
 
     def match(self, result: Result) -> Match:
         wanted = self.reference.values
-        if wanted.squeeze().shape == result.values.squeeze().shape:  # An op may drop such axes.
-            wanted = wanted.reshape(result.values.shape)
         found = against(result, wanted, self.tolerance, self.margin)
         if not found.differences or result.values.shape != wanted.shape:
             return found
         if self.leeway is not None:
             with np.errstate(all="ignore"):
-                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway.reshape(wanted.shape)
+                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway
+                has_digits = bool((abs(wanted * 1.0) > 2 * self.leeway).any())
             wanted = np.where(is_rounding, result.values, wanted)
             found = against(result, wanted, self.tolerance, self.margin)
+            found = found._replace(is_telling=found.is_telling and has_digits)
         if self.share and found.differences:
             is_wrong = (wanted == wanted) & (
                 errors(result.values, wanted, self.tolerance) > self.margin

@@ -15,6 +15,7 @@ from ..oracles.difference import GROSS
 from ..oracles.oracle import Oracle
 from ..oracles.same import Same
 from ..run.memory.kinds import RealMemory
+from ..run.outcome import Status
 from ..run.variation import Variation
 from ..steps import Steps
 
@@ -105,32 +106,29 @@ def _other_dtypes(subject: Subject) -> Steps[None]:
     own = next(iter(_float_dtypes(subject)), None)
     if own not in choices:
         return
-    seen_all = []
+    seen_all, takes_another = [], False
     for dtype in (each for each in choices if each != own):
         cast = {n: e.cast(dtype) for n, e in enumerate(subject.example.arguments) if e.dtype == own}
         call = resized.unjudged(subject, f"with {dtype} in the place of {own}").holding("", cast)
         call = replace(call, oracle=_roughly(subject, dtype)).in_mode(previewed=True)
-        seen = yield from beyond_rounding(call, last_bit=epsilon(dtype))
-        if seen.is_clean and not subject.settings.has_tolerances:
-            judged = yield from _by_reference(subject, call, own, dtype)
+        seen = yield call.as_experiment()
+        takes_another |= seen.is_clean and bool(
+            seen.evidence.comparison.compared or subject.settings.is_dry
+        )
+        # A kernel may compute in a fixed precision, so a wider dtype is held to no more than `own`.
+        is_narrower = default_rtol([dtype]) > default_rtol([own])
+        seen = yield from beyond_rounding(call, None if is_narrower else subject.base)
+        if seen.is_clean and is_narrower and not subject.settings.has_tolerances:
+            judged = yield from reference.judged(subject, call)
             seen = (yield judged.as_experiment()) if judged else seen
         seen_all.append(seen)
         if seen.outcome.fatal:
             break
-    passing = [each for each in seen_all if each.is_clean]
     for seen in seen_all:
-        call = replace(seen.variation, doubt=f"the op may be meant for {own} alone", cure="")
-        if passing or seen.evidence.symptom is None:
-            why = "the op takes another dtype too" if passing else None
-            yield replace(call, valid_because=why, reported=True)
-
-
-def _by_reference(
-    subject: Subject, call: Variation, own: str, dtype: str
-) -> Steps[Variation | None]:
-    """A kernel may compute in a fixed precision, so a wider dtype is held to no more than `own`."""
-    is_narrower = default_rtol([dtype]) > default_rtol([own])
-    return (yield from reference.judged(subject, call)) if is_narrower else None
+        if takes_another:
+            yield replace(seen.variation, valid_because="the op takes another dtype", reported=True)
+        elif seen.outcome.status is Status.REFUSED:
+            yield replace(seen.variation, reported=True)
 
 
 def _from_a_graph(subject: Subject) -> Steps[None]:

@@ -23,7 +23,6 @@ from .shapes.lengths import tile_for
 _GRADIENT_NOTE = (
     "a dense gradient passes: the backward pass must take any strides, or copy it first"
 )
-_DENSE_NOTE = "the expected values are those for dense copies of the arguments"
 _MOST_RAGGED_FACTOR = 8  # The ragged call's arrays are at most this many times the example's.
 
 Layouts = Mapping[int, Dense]
@@ -32,32 +31,33 @@ Layouts = Mapping[int, Dense]
 def probe(subject: Subject) -> Steps[None]:
     """An argument's first failure ends its trials, and a fault ends them all."""
     failed = set[int]()
+    if not _movable(subject.base):
+        return
+    last = yield from _layouts(subject, subject.base, "", failed)
+    is_sound = last is None and not failed
+    if is_sound and "shapes" not in subject.settings.skipped:
+        ragged = yield from _ragged(subject)
+        last = ragged and (yield from _layouts(subject, ragged, ", at ragged sizes", failed))
+    if last and last.outcome.fatal:
+        return
     for number, argument in _movable(subject.base).items():
-        for axis in (axis for axis, size in enumerate(argument.shape) if size > 1):
-            seen = yield from _along(subject, number, argument, axis)
+        for axis in sorted(_long_axes(argument)) if number not in failed else ():
+            seen = yield from _far(subject, number, argument, axis)
             if seen.outcome.fatal:
                 return
             if seen.has_failed:
-                failed.add(number)
                 break
-    if not _movable(subject.base):
-        return
-    has_failed = yield from _layouts(subject, subject.base, "", failed)
-    if failed or has_failed or "shapes" in subject.settings.skipped:
-        return
-    if ragged := (yield from _ragged(subject)):
-        yield from _layouts(subject, ragged, ", at ragged sizes", failed)
 
 
 def _movable(call: Variation) -> dict[int, Argument]:
     return {n: e for n, e in enumerate(call.arguments) if e.framework.is_mutable and e.size}
 
 
-def _along(subject: Subject, number: int, argument: Argument, axis: int) -> Steps[Observation]:
-    """Try ever larger strides, until one does not work. Return the last run."""
-    where, stepped = f"axis {axis} of {argument.name}", Stepped(argument, axis)
-    note = f"strides {Dense(argument).strides} pass"
-    seen = yield subject.vary(f"{where}, with a step of 2", {number: stepped}, notes=(note,))
+def _far(subject: Subject, number: int, argument: Argument, axis: int) -> Steps[Observation]:
+    """If a step of 2 works, try strides past 2^31 and 2^32. Return the last run."""
+    where = f"axis {axis} of {argument.name}"
+    call = subject.vary(f"{where}, with a step of 2", {number: Stepped(argument, axis)})
+    seen = yield call.as_experiment()
     for power in POWERS:
         if not seen.is_clean:
             break
@@ -77,7 +77,7 @@ def _ragged(subject: Subject) -> Steps[Variation | None]:
     most = _MOST_RAGGED_FACTOR * max(2**16, *(each.size for each in call.arguments))
     for tie in (yield from ties(subject)):
         axes, length = tie.axes, tile_for(tie.axes.size) + 1
-        if not tie.can_change or axes.offsets or any(map(axes.overlaps, done)):
+        if not tie.can_change or axes.is_segmented or any(map(axes.overlaps, done)):
             continue
         calls = Calls(subject, tie, (yield from shortest(subject, tie)))
         longer = resized.taking(subject, call, axes, calls.rows(length))
@@ -88,28 +88,29 @@ def _ragged(subject: Subject) -> Steps[Variation | None]:
     return call if done and (yield call.as_experiment(keeps_values=True)).is_clean else None
 
 
-def _layouts(subject: Subject, dense: Variation, suffix: str, failed: set[int]) -> Steps[bool]:
-    """Try each layout of the call `dense`. Return whether one fails."""
-    before = len(failed)
-    is_example = dense is subject.base
+def _layouts(
+    subject: Subject, dense: Variation, suffix: str, failed: set[int]
+) -> Steps[Observation | None]:
+    """Try each layout of the call `dense`, and add the arguments that fail to `failed`.
+
+    Return the run that has ended the trials, if one has.
+    """
     for number, argument in _movable(dense).items():
         may_change = argument.name in (subject.base.oracle.may_change or ())
-        for words, layout in _ways(argument, stepped=not is_example, broadcast=not may_change):
-            if number in failed:
-                break
+        for words, layout in _ways(argument, broadcast=not may_change):
             seen = yield from _try(subject, dense, words + suffix, {number: layout})
             if seen.outcome.fatal:
-                return True
+                return seen
             if seen.has_failed:
                 failed.add(number)
-    if failed:
-        return len(failed) > before
-    for words, layouts in _all_at_once(_movable(dense)):
-        if (yield from _try(subject, dense, words + suffix, layouts)).has_failed:
-            return True
+                break
+    for words, layouts in () if failed else _all_at_once(_movable(dense)):
+        seen = yield from _try(subject, dense, words + suffix, layouts)
+        if seen.has_failed or seen.outcome.fatal:
+            return seen
     if subject.has_backward and not subject.settings.is_dry:
         return (yield from _gradient_layouts(subject, dense, suffix))
-    return False
+    return None
 
 
 def _long_axes(argument: Argument) -> list[int]:
@@ -149,14 +150,14 @@ def _restrided(argument: Argument, axis: int, factor: int) -> Dense:
     return AsGiven(replace(argument, given_strides=tuple(strides), given_offset=0))
 
 
-def _ways(argument: Argument, *, stepped: bool, broadcast: bool) -> Iterator[tuple[str, Dense]]:
+def _ways(argument: Argument, *, broadcast: bool) -> Iterator[tuple[str, Dense]]:
     """Integers are never broadcast, as indices that are all equal may not be valid."""
+    for axis in sorted(_long_axes(argument)):
+        yield f"axis {axis} of {argument.name}, with a step of 2", Stepped(argument, axis)
     for words, layout in _orders(argument):
         yield f"{argument.name} {words}", layout
     for axis in sorted(_long_axes(argument)):
         where = f"axis {axis} of {argument.name}"
-        if stepped:
-            yield f"{where}, with a step of 2", Stepped(argument, axis)
         if broadcast and argument.kind in "fc":
             yield f"{where}, with a stride of 0", _restrided(argument, axis, 0)
         if argument.toolkit.has_negative_strides:
@@ -184,7 +185,8 @@ def _all_at_once(number2argument: Mapping[int, Argument]) -> Iterator[tuple[str,
 def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Steps[Observation]:
     """Compare a call in those layouts with a dense one of the same values."""
     laid_out = tuple(layouts.get(number, each) for number, each in enumerate(dense.layouts))
-    call = replace(dense, what=what, layouts=laid_out, notes=(_DENSE_NOTE,))
+    passing = " and ".join(str(dense.layouts[number].strides) for number in layouts)
+    call = replace(dense, what=what, layouts=laid_out, notes=(f"strides {passing} pass",))
     other_values = {
         number: dense.arguments[number].holding(each.argument.values)
         for number, each in layouts.items()
@@ -216,8 +218,8 @@ def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Obse
     return (yield replace(seen.variation, reported=True, valid_because="a dense copy passes"))
 
 
-def _gradient_layouts(subject: Subject, dense: Variation, suffix: str) -> Steps[bool]:
-    """Return whether the backward pass fails for a gradient with other strides."""
+def _gradient_layouts(subject: Subject, dense: Variation, suffix: str) -> Steps[Observation | None]:
+    """Give the backward pass a gradient with other strides. Return the run that fails, if any."""
     kind2words: dict[Kind, str] = {
         "stepped": "with a step of 2",
         "transposed": "transposed",
@@ -236,5 +238,5 @@ def _gradient_layouts(subject: Subject, dense: Variation, suffix: str) -> Steps[
             )
             seen = yield from _against(subject, call, source)
         if seen.has_failed or seen.outcome.fatal:
-            return True
-    return False
+            return seen
+    return None

@@ -93,7 +93,7 @@ class Ladder:
         if self._to_grid and self.passed > GRID_LIMIT:
             return []
         ahead = [each for each in self.calls.rungs() if each.length > self.passed]
-        return [each for each in ahead if each.is_at_grid] if self._to_grid else ahead
+        return [each for each in ahead if each.is_around_grid] if self._to_grid else ahead
 
     @property
     def _measure_bytes(self) -> int:

@@ -35,6 +35,11 @@ class Rung:
         return self.limits == _AT_GRID
 
     @property
+    def is_around_grid(self) -> bool:
+        """Whether 65,535 lies between it and its twin, as it may at another limit too."""
+        return min(self.length, self.twin or self.length) <= GRID_LIMIT < self.upper
+
+    @property
     def upper(self) -> int:
         """The greater of its length and its twin's."""
         return max(self.length, self.twin or 0)

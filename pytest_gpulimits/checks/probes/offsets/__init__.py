@@ -16,7 +16,8 @@ _UNKNOWN = "it looks like offsets, but no axis as long as the last of them can g
 def probe(subject: Subject) -> Steps[None]:
     arguments = subject.example.arguments
     candidates = offsets_among(arguments)
-    found = [each for each in (yield from ties(subject)) if each.axes.offsets] if candidates else []
+    has_integers = any(each.kind in "iu" for each in arguments)
+    found = [e for e in (yield from ties(subject)) if e.axes.is_segmented] if has_integers else []
     for number in candidates:
         if all(number not in each.axes.offsets for each in found):
             yield Variation(f"the segments of {arguments[number].name}", obstacle=_UNKNOWN)
@@ -31,7 +32,7 @@ def probe(subject: Subject) -> Steps[None]:
 def _past_the_limits(subject: Subject) -> Steps[None]:
     """Repeat the segments past 65,535 and 2^31, as `axes` does if it is run."""
     for growth in (yield from growths(subject)):
-        if not (isinstance(growth, Growth) and growth.axes.offsets):
+        if not (isinstance(growth, Growth) and growth.axes.is_segmented):
             continue
         if (yield from Ladder(subject, growth).climb()) is End.FAULT:
             return

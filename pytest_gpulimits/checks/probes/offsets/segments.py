@@ -77,8 +77,11 @@ class _Calls:
 
     @property
     def _offsets(self) -> list[Rows]:
-        arguments = self.subject.example.arguments
-        return [to_host(arguments[n].values).astype(np.int64) for n in self.tie.axes.offsets]
+        """Each array of offsets, and then each array of counts as offsets."""
+        arguments, axes = self.subject.example.arguments, self.tie.axes
+        offsets = [to_host(arguments[number].values) for number in axes.offsets]
+        offsets += [np.cumsum([0, *to_host(arguments[number].values)]) for number in axes.counts]
+        return [each.astype(np.int64) for each in offsets]
 
     @property
     def _count(self) -> int:
@@ -95,6 +98,7 @@ class _Calls:
         is_described = any(
             arguments[number].kind in "iu" and arguments[number].shape[axis] == self._count
             for number, axis in self.tie.axes.members
+            if number not in self.tie.axes.counts
         )
         return not is_described and all(np.array_equal(first, each) for each in others)
 
@@ -194,8 +198,9 @@ class _Calls:
             each = changed.get(number, arguments[number])
             changed[number] = each.taking(axis, size2rows[each.shape[axis]])
         all_lengths = self._lengths(segments)
-        for number, lengths in zip(axes.offsets, all_lengths, strict=True):
-            changed[number] = arguments[number].holding(np.cumsum([0, *lengths]))
+        for number, lengths in zip((*axes.offsets, *axes.counts), all_lengths, strict=True):
+            values = np.cumsum([0, *lengths]) if number in axes.offsets else np.array(lengths)
+            changed[number] = arguments[number].holding(values)
         name2integer = dict.fromkeys(self.bounds, max(map(max, all_lengths)))
         for name in axes.integers:
             value = int(subject.example.name2integer[name])

@@ -30,7 +30,7 @@ _TWO_CURES = (
 def probe(subject: Subject) -> Steps[None]:
     """A set's first failure ends its trials, and a fault ends them all."""
     for tie in (yield from ties(subject)):
-        if tie.axes.offsets:
+        if tie.axes.is_segmented:
             continue  # The probe `offsets` varies these.
         if tie.can_change or (tie.axes.named and tie.fit is not Fit.IGNORED):
             calls = Calls(subject, tie, (yield from shortest(subject, tie)))
@@ -90,6 +90,9 @@ def _at(learnt: Laws, length: int) -> Steps[Observation]:
         return (yield (yield from _with_validity(calls, call, length)))
     if judged := (yield from reference.judged(subject, call)):
         return (yield _failing(judged, judged.valid_because))
+    ranks = {name: len(each.shape) for name, each in seen.outcome.results.items()}
+    if any(ranks.get(name) != len(each.shape) for name, each in subject.results.items()):
+        return (yield call)  # The op takes another form here, as `squeeze` does at length 1.
     judged_runs = yield from laws.check(learnt, length)
     is_clean = all(each.is_clean for each in judged_runs)
     # Differences need float32, and so more kernels: they judge only the likeliest lengths.

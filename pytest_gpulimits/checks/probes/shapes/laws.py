@@ -45,7 +45,8 @@ class Laws:
     @property
     def independent(self) -> Names:
         """The results, gradients aside, whose slices each depend on one slice of the arguments."""
-        return _forward(self.calls, self.prefix & self.symmetric)
+        names, name2axes = self.prefix & self.symmetric, self.calls.tie.name2axes
+        return _forward(self.calls, [name for name in names if len(name2axes.get(name, ())) == 1])
 
     @property
     def covers_gradients(self) -> bool:
@@ -96,7 +97,7 @@ def check(laws: Laws, length: int) -> Steps[list[Observation]]:
     calls, found = laws.calls, []
     has_longer = calls.rounds(length)[1] is not None
     # A prefix of a longer call shares any bug that starts at some length.
-    is_long = length > 2 * calls.size or not has_longer
+    is_long = calls.tie.valid_because and (length > 2 * calls.size or not has_longer)
     # Independent slices have been judged by then, and gradients with them.
     shuffled = laws.symmetric - laws.prefix
     checks = [
@@ -225,9 +226,15 @@ def _with_nan(calls: Calls, length: int, names: Collection[str]) -> Steps[Variat
 
 
 def _reach_controls(calls: Calls, length: int, names: Names) -> Steps[Names]:
-    """A NaN in the first slice must show, and one in the last at the round length below."""
+    """A NaN in the first slice must show, and one in the last at round lengths.
+
+    The one above is left out if the set may take any length, as it would share a bound's bug.
+    """
     names = yield from _reached(calls, length, names, 0)
-    return (yield from _reached(calls, (calls.neighbours(length) or [calls.size])[0], names))
+    rounds = calls.neighbours(length) or [calls.size]
+    for other in rounds[:1] if calls.tie.valid_because else rounds:
+        names = yield from _reached(calls, other, names)
+    return names
 
 
 # Independent slices: each has the result that it has in the example.

@@ -30,14 +30,20 @@ class _Zones(NamedTuple):
     array: range
     pattern: bytes
 
-    def breach(self) -> str | None:
+    def changes(self) -> tuple[Array, Array]:
+        """Return masks of the bytes that have changed, before the array and after it."""
         size, end = self.array.start, self.array.stop
         intact = self.toolkit.filled(size + len(self.pattern), self.pattern)
-        to_numpy = self.toolkit.framework.to_numpy
         after = self.raw[end:] != intact[end % len(self.pattern) :][:size]
-        before = self.raw[:size] != intact[:size]
-        if not bool((after | before).any()):
-            return None
+        return self.raw[:size] != intact[:size], after
+
+    def is_breached(self) -> Array:
+        before, after = self.changes()
+        return (before | after).any()
+
+    def breach(self) -> str:
+        size, to_numpy = self.array.start, self.toolkit.framework.to_numpy
+        before, after = self.changes()
         if (past := np.flatnonzero(to_numpy(after))).size:
             return f"the op writes up to {past[-1] + 1:,} bytes past the end of {self.name}"
         distance = size - np.flatnonzero(to_numpy(before))[0]
@@ -99,4 +105,7 @@ class GuardedAllocator(RunAllocator):
     def breach(self) -> str | None:
         if not self.poisons:
             return None
-        return next(filter(None, (each.breach() for each in self._zones)), None)
+        # All comparisons are queued before any is read, as each wait is slow on a shared GPU.
+        flags = [each.is_breached() for each in self._zones]
+        breached = (each for each, flag in zip(self._zones, flags, strict=True) if flag)
+        return next((each.breach() for each in breached), None)
