@@ -9,6 +9,7 @@ from .findings import reproducer
 from .judge import Evidence, Verdict, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
+from .run.inspection import under_memcheck, with_line
 from .run.outcome import Outcome, Status
 from .run.runner import GpuLost, Runner
 from .run.variation import Variation
@@ -127,8 +128,11 @@ class Engine:
         if outcome.can_trace and not self.runner.lost:
             traced = self.runner.run(variation.in_mode(traced=True))
             if traced.fatal and traced.notes:
-                named = replace(evidence, outcome=replace(outcome, notes=traced.notes))
-                self._keep_failure(key, trial, named, verdict)
+                outcome = replace(outcome, notes=traced.notes)
+                self._keep_failure(key, trial, replace(evidence, outcome=outcome), verdict)
+        if not self.runner.lost and (checked := under_memcheck(variation, outcome)):
+            outcome = with_line(outcome, self._evidence(checked).outcome)
+            self._keep_failure(key, trial, replace(evidence, outcome=outcome), verdict)
 
     def _keep_failure(
         self, key: tuple[str, str], trial: Trial, evidence: Evidence, verdict: Verdict

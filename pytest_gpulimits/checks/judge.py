@@ -20,6 +20,7 @@ from .trials import FAILED, NOT_CHECKED, PASSED, REFUSED, one_line
 _BUGS = {
     Status.FAULT,
     Status.OVERFLOW,
+    Status.RACE,
     Status.BAD_LAUNCH,
     Status.BROKEN,
     Status.DEVICE_ASSERT,
@@ -159,6 +160,7 @@ def _what_was_not_seen(evidence: Evidence) -> str | None:
         return variation.blind_spot
     if comparison.doubts:
         return f"{comparison.doubts[0]}, so only faults and poison were looked for"
-    if not (comparison.compared or evidence.outcome.evaluated or variation.is_empty):
+    is_inspected = evidence.outcome.evaluated or evidence.outcome.inspection.is_clean
+    if not (comparison.compared or is_inspected or variation.is_empty):
         return "no value could be compared, so only faults and poison were looked for"
     return None

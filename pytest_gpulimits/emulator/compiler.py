@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -39,6 +40,12 @@ def find_compiler() -> list[str]:
         f"the host emulator needs a C++17 compiler, and {problem}; "
         "install g++ or clang++, or set CXX to one"
     )
+
+
+def predefined_macros() -> dict[str, str]:
+    """Return the macros that the compiler defines, which tell its make and its version."""
+    output = _compile([*find_compiler(), "-dM", "-E", "-x", "c++", os.devnull], None)
+    return dict(re.findall(r"^#define (\w+) (.*)", output, re.M))
 
 
 @cache
@@ -88,7 +95,8 @@ def build(main: str, files: Mapping[str, str], options: Sequence[str]) -> ctypes
             raise KernelError(str(error).removeprefix(f"{built}: ")) from None
 
 
-def _compile(command: Sequence[str], directory: str) -> None:
+def _compile(command: Sequence[str], directory: str | None) -> str:
+    """Run the compiler, and return what it prints."""
     try:
         compiled = subprocess.run(
             command,
@@ -106,6 +114,7 @@ def _compile(command: Sequence[str], directory: str) -> None:
         ) from None
     if compiled.returncode:
         raise KernelError(compiled.stderr or f"{command[0]} gave status {compiled.returncode}")
+    return compiled.stdout
 
 
 def _add_to_cache(built: Path, entry: str) -> Path:

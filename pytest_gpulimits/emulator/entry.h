@@ -65,7 +65,7 @@ template <auto kernel> static void run_threads(Block* running, unsigned first) {
   decltype(runner_of<kernel>(kernel))::run(running, first, launch.args);
 }
 
-// backend.py mirrors this.
+// kernels.py mirrors this.
 struct Exports {
   const Parameter* parameters;
   RunThreads run_threads;

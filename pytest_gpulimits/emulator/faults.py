@@ -3,11 +3,11 @@
 import ctypes
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from ..diagnostics import SOURCE_NAME
+from ..diagnostics import source_lines
 from ..frameworks import framework_of
 from .compiler import own_sources
 
@@ -77,7 +77,7 @@ def describe(
 
     `replay(signed)` makes the fault again in an instrumented build, if it can.
     """
-    texts = _source_lines(source)
+    texts = source_lines(source)
 
     def quoted(place: str) -> list[str]:
         return [f"    {texts[place]}"] if place in texts else []
@@ -89,7 +89,7 @@ def describe(
     )
     again = replay(False)
     who = f"thread {again.thread} of block" if again else "block"
-    places = _places(library, fault)
+    places = places_of(library, filter(None, fault.frames))
     lines = [f"{what}{f' at {places[0]}' if places else ''}, in {who} {tuple(fault.block)}"]
     lines += quoted(places[0]) if places else ["  (addr2line, from binutils, gave no line for it)"]
     lines += [f"  called from {place}" for place in places[1:]]
@@ -112,22 +112,9 @@ def describe(
     return "\n".join(lines)
 
 
-def _source_lines(source: str) -> dict[str, str]:
-    """Return the text of each line by its "file:number", following `#line` directives."""
-    texts, file, number = {}, SOURCE_NAME, 1
-    for text in source.split("\n"):
-        if directive := re.match(r'\s*#\s*line\s+(\d+)(?:\s+"(.*)")?', text):
-            file, number = directive[2] or file, int(directive[1])
-        else:
-            texts[f"{PurePath(file)}:{number}"] = text.strip()
-            number += 1
-    return texts
-
-
-def _places(library: str, fault: Fault) -> list[str]:
-    """Return the "file:line" of the fault's frames in the user's source, innermost first."""
-    offsets = [hex(offset) for offset in fault.frames if offset]
-    command = ["addr2line", "--inlines", "-e", library, *offsets]
+def places_of(library: str, offsets: Iterable[int]) -> list[str]:
+    """Return the "file:line" in the user's source of code in a library, innermost first."""
+    command = ["addr2line", "--inlines", "-e", library, *map(hex, offsets)]
     try:
         output = subprocess.run(
             command, input="", capture_output=True, text=True, errors="replace", check=False
@@ -138,6 +125,15 @@ def _places(library: str, fault: Fault) -> list[str]:
     found = re.findall(r"^(?:.*/gpulimits-\w+/)?(?:\./)*(.+):([1-9]\d*)", output, re.M)
     ours = {*own_sources(), "main.cpp", "??"}
     return list(dict.fromkeys(f"{file}:{line}" for file, line in found if file not in ours))
+
+
+def element_at(address: int, args: Sequence[Any]) -> str | None:
+    """Name the element of an array argument that lies at the address, if one does."""
+    for array in _arrays(args):
+        if address in array.addresses:
+            index = (address - array.addresses.start) // array.itemsize
+            return f"element {index:,} of argument {array.number}"
+    return None
 
 
 def _arrays(args: Sequence[Any]) -> Iterator[_Array]:

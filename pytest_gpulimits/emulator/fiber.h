@@ -77,6 +77,11 @@ class Fiber {
 #endif
   }
 
+  // Whether the address is on this fiber's stack.
+  bool holds(const void* address) const {
+    return stack_ && stack_ <= address && address < stack_ + kStackBytes;
+  }
+
  private:
   // CUDA allows a thread 512 KiB of local memory. Pages that are never touched use no memory.
   static constexpr unsigned long kStackBytes = 640 << 10, kGuardBytes = 64 << 10;

@@ -25,17 +25,17 @@ struct __half {
     }
   }
 
-  operator float() const {
+  EMULATOR_INLINE operator float() const {
     const unsigned exponent = pattern >> 10 & 31, fraction = pattern & 1023;
     const unsigned wide = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
     const float magnitude = exponent ? emulator::bits<float>(wide) : fraction * 0x1p-24f;
     return pattern & 0x8000 ? -magnitude : magnitude;
   }
 
-  __half& operator+=(float other) { return *this = *this + other; }
-  __half& operator-=(float other) { return *this = *this - other; }
-  __half& operator*=(float other) { return *this = *this * other; }
-  __half& operator/=(float other) { return *this = *this / other; }
+  EMULATOR_INLINE __half& operator+=(float other) { return *this = *this + other; }
+  EMULATOR_INLINE __half& operator-=(float other) { return *this = *this - other; }
+  EMULATOR_INLINE __half& operator*=(float other) { return *this = *this * other; }
+  EMULATOR_INLINE __half& operator/=(float other) { return *this = *this / other; }
 };
 
 using half = __half;

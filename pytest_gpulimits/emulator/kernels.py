@@ -6,9 +6,10 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Protocol
+from typing import NamedTuple
 
 from ..diagnostics import SOURCE_NAME, relocate
 from ..exceptions import (
@@ -16,12 +17,15 @@ from ..exceptions import (
     KernelFaultError,
     LaunchLimitError,
     MissingToolError,
+    UnsupportedError,
     is_explained,
 )
 from ..hardware.specs.records import Dim3
+from . import races
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
 from .faults import Fault, describe
+from .races import LaunchRaces, RaceWriter
 
 __tracebackhide__ = is_explained
 
@@ -36,24 +40,19 @@ _MAIN = f"""\
 #define EMULATOR_DYNAMIC_SHARED_BYTES {_DYNAMIC_SHARED_BYTES}
 #include "entry.h"
 #include "functions.h"
-#ifdef EMULATOR_INSTRUMENTED
+#if defined(EMULATOR_FINDS_RACES)
+#include "accesses.h"
+#elif defined(EMULATOR_INSTRUMENTED)
 #include "overflow.h"
 #endif
 #include "{SOURCE_NAME}"
 EMULATOR_EXPORT({{name}})
 """
 
-# The options of the build that explains a fault. overflow.h stands in for the sanitizer's library.
-_INSTRUMENTED = (
-    "-DEMULATOR_INSTRUMENTED",
-    "-O1",
-    "-fno-wrapv",
-    "-fsanitize=signed-integer-overflow",
-    "-nodefaultlibs",
-    "-lstdc++",
-    "-lm",
-    "-lc",
-)
+# An instrumented build links no sanitizer's library: overflow.h or accesses.h stands in for it.
+_INSTRUMENTED = "-DEMULATOR_INSTRUMENTED", "-nodefaultlibs", "-lstdc++", "-lm", "-lc"
+# The further options of the build that explains a fault.
+_FINDS_OVERFLOWS = "-O1", "-fno-wrapv", "-fsanitize=signed-integer-overflow"
 
 # Each `extern __shared__ T name[];` is rewritten as a pointer to the emulator's one buffer.
 _DYNAMIC_SHARED = re.compile(
@@ -82,6 +81,7 @@ class _NativeLaunch(ctypes.Structure):
         ("block", ctypes.c_uint * 3),
         ("wave_size", ctypes.c_int),
         ("args", ctypes.POINTER(ctypes.c_void_p)),
+        ("observer", ctypes.c_void_p),
     )
 
 
@@ -94,19 +94,19 @@ class _Exports(ctypes.Structure):
     )
 
 
-class EmulatedKernel(Protocol):
-    """A compiled kernel. It runs the blocks in `ranges`, which hold linear block numbers."""
+class KernelLaunch(NamedTuple):
+    """One launch of a kernel. `ranges` hold the linear numbers of the blocks to run."""
 
-    def __call__(
-        self, grid: Dim3, block: Dim3, args: Sequence[object], shared_mem: int, ranges: list[range]
-    ) -> None: ...
+    grid: Dim3
+    block: Dim3
+    args: Sequence[object]
+    shared_mem: int
+    ranges: list[range]
+    wave_size: int
 
 
 class Emulator:
-    """Runs kernels on the CPU, on NumPy arrays, with `wave_size` lanes in each wave."""
-
-    def __init__(self, wave_size: int) -> None:
-        self._wave_size = wave_size
+    """Compiles kernels that run on the CPU, on NumPy arrays."""
 
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
@@ -119,80 +119,130 @@ class Emulator:
                 f"that has C++17. It said: {' '.join(str(error).split())[:300]}"
             ) from None
 
-    def compile(self, source: str, name: str) -> EmulatedKernel:
-        """Compile the kernel `name` in `source`, and return a function that launches it."""
-        scheduler = self._scheduler
-        library = _build_kernel(source, name)
-        exports = _Exports.in_dll(library, "emulator_exports")
-        parameters = [
+    def compile(self, source: str, name: str) -> "EmulatedKernel":
+        return EmulatedKernel(self._scheduler, source, name)
+
+
+class EmulatedKernel:
+    """The kernel `name` in `source`. Its instrumented builds are made when they are needed."""
+
+    def __init__(self, scheduler: ctypes.CDLL, source: str, name: str) -> None:
+        self._scheduler, self._source, self._name = scheduler, source, name
+        self._library = _build_kernel(source, name)
+        self._parameters = [
             Parameter(chr(kind), size)
-            for kind, size in itertools.takewhile(any, exports.parameters)
+            for kind, size in itertools.takewhile(any, _exports(self._library).parameters)
         ]
 
-        def run(
-            grid: Dim3, block: Dim3, args: Sequence[object], shared_mem: int, ranges: list[range]
-        ) -> None:
-            if shared_mem > _DYNAMIC_SHARED_BYTES:
-                raise LaunchLimitError(
-                    f"shared_mem={shared_mem:,} is past the limit, {_DYNAMIC_SHARED_BYTES:,} bytes"
-                )
-            values = pack(name, parameters, args)
-            pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-            ends = [end for each in (*ranges, range(0)) for end in (each.start, each.stop)]
-            message = ctypes.create_string_buffer(512)
-            native, fault = _NativeLaunch(grid, block, self._wave_size, pointers), Fault()
-            with _launch_lock:
-                began = time.monotonic()
-                failed = scheduler.emulator_launch(
-                    ctypes.byref(native),
-                    ctypes.c_void_p(exports.run_threads),
-                    (ctypes.c_ulonglong * len(ends))(*ends),
-                    ctypes.c_ulonglong(sum(map(len, ranges))),
-                    _cores(),
-                    message,
-                    len(message),
-                    ctypes.byref(fault),
-                )
-            if fault.happened:
-                seconds = 10 + int(10 * (time.monotonic() - began))
-                replay = partial(self._replay, source, name, native, fault, seconds)
-                text = describe(fault, replay, library._name, source, args)
-                raise KernelFaultError(f"{name}: {relocate(text, source)}")
-            if failed:
-                raise KernelError(f"{name}, {message.value.decode(errors='replace')}")
+    def run(self, launch: KernelLaunch) -> None:
+        with self._native(launch) as native:
+            self._run(self._library, native, launch, _cores())
 
-        return run
+    def run_finding_races(self, launch: KernelLaunch) -> LaunchRaces:
+        """Run the launch under the race detector, as far as that follows it, and then the rest."""
+        library = self._race_library
+        if isinstance(library, str):
+            self.run(launch)
+            return LaunchRaces(self._name, gap=library)
+        with (
+            self._native(launch) as native,
+            races.detecting(native, library, _DYNAMIC_SHARED_BYTES) as findings,
+        ):
+            self._run(library, native, launch, cores=1)
+        if findings.is_stuck:
+            raise UnsupportedError(
+                f"a thread of {self._name} waits for a later block, and the race detector runs "
+                "one block at a time; check it on a GPU"
+            )
+        if rest := _after(launch.ranges, findings.blocks_run):
+            self.run(launch._replace(ranges=rest))
+        writer = RaceWriter(self._name, self._source, library._name, launch.grid, launch.wave_size)
+        return writer.report(findings, launch.args, sum(map(len, launch.ranges)))
+
+    @cached_property
+    def _race_library(self) -> ctypes.CDLL | str:
+        """The build for the race detector, or else why there is none."""
+        try:
+            return _build_kernel(self._source, self._name, [*_INSTRUMENTED, *races.build_options()])
+        except KernelError as error:
+            said = " ".join(str(error).removesuffix(_LIMITATIONS).split())[:200]
+            return f"{self._name} does not build with -fsanitize=thread, to find races: {said}"
+
+    @contextmanager
+    def _native(self, launch: KernelLaunch) -> Iterator[_NativeLaunch]:
+        """Check the launch. Its arguments' bytes stay alive within the block."""
+        if launch.shared_mem > _DYNAMIC_SHARED_BYTES:
+            raise LaunchLimitError(
+                f"shared_mem={launch.shared_mem:,} is past the limit, "
+                f"{_DYNAMIC_SHARED_BYTES:,} bytes"
+            )
+        values = pack(self._name, self._parameters, launch.args)
+        pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        yield _NativeLaunch(launch.grid, launch.block, launch.wave_size, pointers)
+
+    def _run(
+        self, library: ctypes.CDLL, native: _NativeLaunch, launch: KernelLaunch, cores: int
+    ) -> None:
+        ends = [end for each in (*launch.ranges, range(0)) for end in (each.start, each.stop)]
+        message, fault = ctypes.create_string_buffer(512), Fault()
+        with _launch_lock:
+            began = time.monotonic()
+            failed = self._scheduler.emulator_launch(
+                ctypes.byref(native),
+                ctypes.c_void_p(_exports(library).run_threads),
+                (ctypes.c_ulonglong * len(ends))(*ends),
+                ctypes.c_ulonglong(sum(map(len, launch.ranges))),
+                cores,
+                message,
+                len(message),
+                ctypes.byref(fault),
+            )
+        if fault.happened:
+            seconds = 10 + int(10 * (time.monotonic() - began))
+            replay = partial(self._replay, launch, fault, seconds)
+            text = describe(fault, replay, library._name, self._source, launch.args)
+            raise KernelFaultError(f"{self._name}: {relocate(text, self._source)}")
+        if failed:
+            raise KernelError(f"{self._name}, {message.value.decode(errors='replace')}")
 
     def _replay(
-        self,
-        source: str,
-        name: str,
-        launch: _NativeLaunch,
-        fault: Fault,
-        seconds: int,
-        signed: bool,
+        self, launch: KernelLaunch, fault: Fault, seconds: int, signed: bool
     ) -> Fault | None:
         """Run the faulting block in an instrumented build, to learn its thread and overflows.
 
         `signed` makes blockIdx and its kin signed. Returns None unless it faults near the same
         address: another build may make a statement's accesses in another order.
         """
-        options = list(_INSTRUMENTED)
+        options = [*_INSTRUMENTED, *_FINDS_OVERFLOWS]
         if signed:
             options.append("-DEMULATOR_SIGNED_INDICES")
         try:
-            exports = _Exports.in_dll(_build_kernel(source, name, options), "emulator_exports")
+            exports = _exports(_build_kernel(self._source, self._name, options))
         except KernelError:
             return None
         again = Fault(block=fault.block)
-        with _launch_lock:
+        with self._native(launch) as native, _launch_lock:
             self._scheduler.emulator_replay(
-                ctypes.byref(launch),
+                ctypes.byref(native),
                 ctypes.c_void_p(exports.run_threads),
                 seconds,
                 ctypes.byref(again),
             )
         return again if again.happened and abs(again.address - fault.address) < 2**20 else None
+
+
+def _exports(library: ctypes.CDLL) -> _Exports:
+    return _Exports.in_dll(library, "emulator_exports")
+
+
+def _after(ranges: Sequence[range], count: int) -> list[range]:
+    """Return the ranges without their first `count` numbers."""
+    rest = []
+    for each in ranges:
+        if each[count:]:
+            rest.append(each[count:])
+        count = max(0, count - len(each))
+    return rest
 
 
 def _build_kernel(source: str, name: str, extra: Sequence[str] = ()) -> ctypes.CDLL:

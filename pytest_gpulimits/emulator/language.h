@@ -14,6 +14,17 @@
 #define __align__(n) __attribute__((aligned(n)))
 #define __shared__ thread_local  // A block's threads all run on one OS thread.
 
+#ifdef EMULATOR_FINDS_RACES
+// This build runs on one OS thread. Its only thread-local variables are the __shared__ ones, and
+// the built-in variables have a section of their own, so that an address tells which it is.
+#define EMULATOR_BUILT_IN static __attribute__((section("emulator_built_ins")))
+// For a function that touches the caller's memory, so that the access has the caller's line.
+#define EMULATOR_INLINE __forceinline__
+#else
+#define EMULATOR_BUILT_IN static thread_local
+#define EMULATOR_INLINE inline
+#endif
+
 using size_t = __SIZE_TYPE__;
 using ptrdiff_t = __PTRDIFF_TYPE__;
 extern "C" int printf(const char*, ...);
@@ -41,14 +52,21 @@ static thread_local struct SignedIndices {
 } threadIdx, blockIdx, blockDim, gridDim;
 #else
 // 32 bits wide, as on a GPU: blockIdx.x * blockDim.x wraps here too.
-static thread_local uint3 threadIdx, blockIdx, blockDim, gridDim;
+EMULATOR_BUILT_IN uint3 threadIdx, blockIdx, blockDim, gridDim;
 #endif
-static thread_local int warpSize;
+EMULATOR_BUILT_IN int warpSize;
 
 namespace emulator {
 
-static thread_local Block* block;
+EMULATOR_BUILT_IN Block* block;
+#ifdef EMULATOR_FINDS_RACES
+extern "C" {
+__attribute__((visibility("default"), aligned(16)))
+char dynamic_shared[EMULATOR_DYNAMIC_SHARED_BYTES];
+}
+#else
 alignas(16) static thread_local char dynamic_shared[EMULATOR_DYNAMIC_SHARED_BYTES];
+#endif
 
 template <class T> struct Same { using Type = T; };
 // T, but ignored in template argument deduction.
@@ -80,19 +98,48 @@ static inline WaveResult wave_sync(u64 mask, u64 value, int source_lane = 0) {
   return result;
 }
 
+#ifdef EMULATOR_FINDS_RACES
+// Reports the caller's line if it reads any of these lanes from the other half of a wave of 64.
+__noinline__ static void reads_lanes(u64 lanes) {
+  if (warpSize == 64 && (lane() < 32 ? lanes >> 32 : lanes << 32))
+    block->launch->observer->crossed_halves(__builtin_return_address(0));
+}
+#else
+static inline void reads_lanes(u64) {}
+#endif
+
 // Returns the `value` of lane `source`, or the caller's own if `source` lies outside the caller's
 // group of `width` lanes.
-template <class T> static inline T shuffle(u64 mask, T value, long long source, int width) {
+template <class T>
+static EMULATOR_INLINE T shuffle(u64 mask, T value, long long source, int width) {
   static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
   if (width < 1 || width > warpSize || width & (width - 1))
     block->fail(thread(), "a shuffle's width must be a power of two, at most warpSize");
   const int first = lane() & -width;
   const bool inside = first <= source && source < first + width;
+  if (inside) reads_lanes(1ull << source);
   return bits<T>(wave_sync(mask, bits<u64>(value), inside ? source : lane()).value);
 }
 
-// Atomically replaces *address with change(*address), and returns the old value.
-template <class T, class Change> inline T atomic_update(T* address, Change change) {
+// atomic_update atomically replaces *address with change(*address), and returns the old value.
+#ifdef EMULATOR_FINDS_RACES
+using Change = void (*)(void* value, void* argument);
+// accesses.h defines these, whose own accesses are not reported.
+void apply_atomic(Access kind, void* address, size_t size, Change change, void* argument);
+void copy_bytes(void* to, const void* from, size_t size);
+
+template <class T, class F> EMULATOR_INLINE T atomic_update(Access kind, T* address, F change) {
+  T old;
+  auto step = [&](T* value) { old = *value, *value = change(old); };
+  const Change call = [](void* value, void* argument) {
+    (*static_cast<decltype(step)*>(argument))(static_cast<T*>(value));
+  };
+  apply_atomic(kind, address, sizeof(T), call, &step);
+  return old;
+}
+static inline void fence(bool is_device_wide) { block->launch->observer->fenced(is_device_wide); }
+#else
+template <class T, class F> inline T atomic_update(Access, T* address, F change) {
   T old, changed;
   __atomic_load(address, &old, __ATOMIC_RELAXED);
   do changed = change(old);
@@ -100,6 +147,11 @@ template <class T, class Change> inline T atomic_update(T* address, Change chang
                                     __ATOMIC_RELAXED));
   return old;
 }
+static inline void fence(bool is_device_wide) {
+  if (is_device_wide) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+#endif
 
 template <class...> constexpr bool always_false = false;
 
@@ -109,8 +161,8 @@ static inline void __syncthreads() { emulator::barrier(false); }
 static inline int __syncthreads_count(int vote) { return emulator::barrier(vote); }
 static inline int __syncthreads_or(int vote) { return emulator::barrier(vote) != 0; }
 static inline int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
-inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+static inline void __threadfence_block() { emulator::fence(false); }
+static inline void __threadfence() { emulator::fence(true); }
 [[noreturn]] static inline void __trap() { emulator::block->fail(emulator::thread(), "__trap()"); }
 #define assert(condition) \
   ((condition) ? void()   \
@@ -118,30 +170,31 @@ inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 // Masks are 64 bits wide, as HIP's are.
 static inline void __syncwarp(emulator::u64 mask = ~0ull) { emulator::wave_sync(mask, 0); }
-static inline emulator::u64 __ballot_sync(emulator::u64 mask, int vote) {
+static EMULATOR_INLINE emulator::u64 __ballot_sync(emulator::u64 mask, int vote) {
+  emulator::reads_lanes(mask);
   return emulator::wave_sync(mask, vote != 0).ballot;
 }
-static inline int __any_sync(emulator::u64 mask, int vote) {
+static EMULATOR_INLINE int __any_sync(emulator::u64 mask, int vote) {
   return __ballot_sync(mask, vote) != 0;
 }
-static inline int __all_sync(emulator::u64 mask, int vote) {
+static EMULATOR_INLINE int __all_sync(emulator::u64 mask, int vote) {
   return __ballot_sync(mask, !vote) == 0;
 }
-template <class T>
-static T __shfl_sync(emulator::u64 mask, T value, int source, int width = warpSize) {
+template <class T> static EMULATOR_INLINE
+T __shfl_sync(emulator::u64 mask, T value, int source, int width = warpSize) {
   const int first = emulator::lane() & -width;
   return emulator::shuffle(mask, value, first + (source & (width - 1)), width);
 }
-template <class T>
-static T __shfl_up_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+template <class T> static EMULATOR_INLINE
+T __shfl_up_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
   return emulator::shuffle(mask, value, emulator::lane() - (long long)by, width);
 }
-template <class T>
-static T __shfl_down_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
+template <class T> static EMULATOR_INLINE
+T __shfl_down_sync(emulator::u64 mask, T value, unsigned by, int width = warpSize) {
   return emulator::shuffle(mask, value, emulator::lane() + (long long)by, width);
 }
-template <class T>
-static T __shfl_xor_sync(emulator::u64 mask, T value, int flip, int width = warpSize) {
+template <class T> static EMULATOR_INLINE
+T __shfl_xor_sync(emulator::u64 mask, T value, int flip, int width = warpSize) {
   // Unlike the other shuffles, this one may read from an earlier group of `width` lanes.
   const int source = emulator::lane() ^ flip;
   return emulator::shuffle(mask, value, source, source < emulator::lane() ? warpSize : width);
@@ -164,13 +217,15 @@ EMULATOR_REFUSE(__shfl_up)
 EMULATOR_REFUSE(__shfl_down)
 EMULATOR_REFUSE(__shfl_xor)
 
-#define EMULATOR_ATOMIC(name, result)                                            \
-  template <class T> inline T name(T* address, emulator::NonDeduced<T> v) {      \
-    return emulator::atomic_update(address, [v](T old) -> T { return result; }); \
+#define EMULATOR_UPDATE(name, kind, result)                                          \
+  template <class T> EMULATOR_INLINE T name(T* address, emulator::NonDeduced<T> v) { \
+    const auto change = [v](T old) -> T { return result; };                          \
+    return emulator::atomic_update(emulator::Access::kind, address, change);         \
   }
+#define EMULATOR_ATOMIC(name, result) EMULATOR_UPDATE(name, kAtomic, result)
 EMULATOR_ATOMIC(atomicAdd, old + v)
 EMULATOR_ATOMIC(atomicSub, old - v)
-EMULATOR_ATOMIC(atomicExch, v)
+EMULATOR_UPDATE(atomicExch, kExchange, v)
 EMULATOR_ATOMIC(atomicMin, v < old ? v : old)
 EMULATOR_ATOMIC(atomicMax, v > old ? v : old)
 EMULATOR_ATOMIC(atomicAnd, old & v)
@@ -178,9 +233,10 @@ EMULATOR_ATOMIC(atomicOr, old | v)
 EMULATOR_ATOMIC(atomicXor, old ^ v)
 EMULATOR_ATOMIC(atomicInc, old >= v ? 0 : old + 1)
 EMULATOR_ATOMIC(atomicDec, old == 0 || old > v ? v : old - 1)
-template <class T>
-inline T atomicCAS(T* address, emulator::NonDeduced<T> expected, emulator::NonDeduced<T> v) {
-  return emulator::atomic_update(address, [=](T old) { return old == expected ? v : old; });
+template <class T> EMULATOR_INLINE
+T atomicCAS(T* address, emulator::NonDeduced<T> expected, emulator::NonDeduced<T> v) {
+  const auto change = [=](T old) { return old == expected ? v : old; };
+  return emulator::atomic_update(emulator::Access::kAtomic, address, change);
 }
 
-template <class T> inline T __ldg(const T* address) { return *address; }
+template <class T> EMULATOR_INLINE T __ldg(const T* address) { return *address; }

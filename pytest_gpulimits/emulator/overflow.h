@@ -1,5 +1,5 @@
 // The functions that -fsanitize=signed-integer-overflow calls, in place of the sanitizer's library.
-// Only the instrumented build, which explains a fault, includes this.
+// Only the build that explains a fault includes this.
 #pragma once
 
 #include "language.h"

@@ -111,6 +111,14 @@ class Worker final : public Block {
       }
   }
 
+  // A thread's stack is its own, though later threads use it again.
+  void accessed(Access kind, const void* address, u64 size, void* site) override {
+    const unsigned thread = running_thread();
+    const bool is_private = loop_.holds(address) || threads_[thread].fiber.holds(address) ||
+                            (this <= address && address < this + 1);
+    if (!is_private && !launch->observer->accessed(thread, kind, address, size, site)) leave();
+  }
+
  private:
   unsigned running_thread() const { return on_fibers ? current_ : started; }
 
@@ -158,8 +166,11 @@ class Worker final : public Block {
     index[1] = linear / launch->grid[0] % launch->grid[1];
     index[2] = linear / launch->grid[0] / launch->grid[1];
     on_fibers = false;
+    Observer* const observer = launch->observer;
+    if (observer && !observer->begin_block(linear)) leave();
     job_->run_threads(this, 0);
     if (on_fibers) finish_thread();
+    if (observer) observer->end_block();
   }
 
   // Switches the block to fibers when `thread` is the first to wait. The threads before it have
@@ -215,6 +226,7 @@ class Worker final : public Block {
   void open_barrier_if_full() {
     if (!arrived_ || arrived_ < live_) return;
     for (unsigned n = 0; n < arrived_; ++n) make_ready(at_barrier_[n]);
+    if (launch->observer) launch->observer->opened_barrier();
     last_votes_ = votes_;
     arrived_ = votes_ = 0;
   }
@@ -230,6 +242,7 @@ class Worker final : public Block {
       if ((lane[n].mask & waves_[wave].live) != lanes) return;  // It waits with another mask.
       ballot |= u64(lane[n].value != 0) << n;
     }
+    if (launch->observer) launch->observer->synced_wave(wave, mask);
     waves_[wave].waiting &= ~lanes;
     for (u64 rest = lanes; rest; rest &= rest - 1) {
       Thread& me = lane[__builtin_ctzll(rest)];
@@ -265,7 +278,7 @@ class Worker final : public Block {
   static inline Overflow overflows_[kMaxThreads][kMaxOverflows];
 };
 
-// Workers keep their stacks from one launch to the next. backend.py runs one launch at a time.
+// Workers keep their stacks from one launch to the next. kernels.py runs one launch at a time.
 Worker* workers[kMaxWorkers];
 
 // The argument of an OS thread's start function.

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from ..launch.current import CheckLog, Rerun
+from ..launch.current import CheckLog, Invocation, Rerun
 from . import compat
-from .isolation.recording import Recorder
+from .isolation.origin import invocation_of
+from .isolation.recording import Recorder, obstacle
 from .skipping import marks
 from .state import RunState
 
@@ -180,6 +181,9 @@ class Lifecycle:
 
     def timeout(self) -> float | None:
         return self._run.settings.timeout or None
+
+    def invocation(self) -> Invocation | None:
+        return invocation_of(self._item) if self._item and not obstacle(self._run.role) else None
 
     def previous_attempt(self) -> Rerun | None:
         attempt = self._recorder.attempt

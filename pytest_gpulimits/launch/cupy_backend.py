@@ -16,6 +16,7 @@ from ..hardware.specs.records import DeviceInfo
 from ..hardware.specs.vendors import VENDORS, Vendor
 from ..machine.usage import usage
 from .backend import BackendKernel
+from .origins import launching
 from .planner import Launch
 
 __tracebackhide__ = is_explained
@@ -101,7 +102,7 @@ class CupyBackend:
 
         def run(launch: Launch, args: Sequence[object], shared_mem: int, only: object) -> None:
             pointers = tuple(map(_for_cupy, args))
-            with _on_stream_of(cupy, args):
+            with _on_stream_of(cupy, args), launching(source):
                 function(tuple(launch.grid), launch.block, pointers, shared_mem=shared_mem)
 
         return run

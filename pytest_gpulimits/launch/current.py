@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ..exceptions import is_explained
@@ -25,6 +26,25 @@ class Rerun(NamedTuple):
     death: str | None
     timed_out: bool = False
     stack: str = ""
+
+
+class Invocation(NamedTuple):
+    """How to run the running test in another process.
+
+    python: the interpreter, and its flags.
+    argv, args: `sys.argv`, and pytest's own arguments.
+    directory, environment, path: as they were before any conftest.py ran.
+    file, nodeid: the test's.
+    """
+
+    python: list[str]
+    argv: list[str]
+    args: list[str]
+    directory: Path
+    environment: dict[str, str]
+    path: list[str]
+    file: str
+    nodeid: str
 
 
 @dataclass(eq=False, repr=False)
@@ -55,6 +75,7 @@ class PytestRun(Protocol):
     def reservable(self) -> int: ...
     def reserving(self, nbytes: int) -> AbstractContextManager[bool]: ...
     def timeout(self) -> float | None: ...
+    def invocation(self) -> Invocation | None: ...
     def previous_attempt(self) -> Rerun | None: ...
     def rerun_in_new_process(self, note: object) -> None: ...
     def rerun_if_killed(self, note: object) -> None: ...
@@ -105,6 +126,11 @@ def reserving(nbytes: int) -> AbstractContextManager[bool]:
 def timeout() -> float | None:
     """Return the run's --gpu-timeout in seconds, or None if it has none, or outside pytest."""
     return runs[-1].timeout() if runs else None
+
+
+def invocation() -> Invocation | None:
+    """Return how to run the running test in another process. None outside a test, or in a rank."""
+    return runs[-1].invocation() if runs else None
 
 
 def previous_attempt() -> Rerun | None:

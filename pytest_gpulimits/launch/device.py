@@ -9,7 +9,14 @@ from types import ModuleType
 from typing import Protocol
 
 from ..diagnostics import relocate
-from ..exceptions import AllocationError, ArgumentTypeError, InputError, KernelError, is_explained
+from ..exceptions import (
+    AllocationError,
+    ArgumentTypeError,
+    InputError,
+    KernelError,
+    caller,
+    is_explained,
+)
 from ..hardware.native.runtime import Runtime
 from ..hardware.specs.records import DeviceError
 from ..hardware.specs.sizes import format_size
@@ -22,6 +29,7 @@ from .cupy_backend import CupyBackend
 from .emulator_backend import EmulatorBackend
 from .planner import CapPolicy, Extent, Launch
 from .selection import Selection, as_ranges
+from .waves import WaveSize
 
 __tracebackhide__ = is_explained
 
@@ -57,6 +65,7 @@ class Device:
 
     The public attributes are the device's facts. The private ones are:
         _machine: This process's view of the hardware.
+        _wave_size: The lanes of a wave, which a check may change on the emulator.
         _backend: Compiles and runs kernels.
         _compiled: The kernels compiled so far, by source and name.
         _compiling: A lock for each, so that threads that ask for one kernel compile it once.
@@ -69,13 +78,13 @@ class Device:
         self.arch = info.arch
         self.name = info.name
         self.vendor = info.vendor
-        self.wave_size = info.wave_size
         self.total_memory = info.total_memory
         self.integrated = info.integrated
         self.emulated = info.emulated
         self._machine = machine
+        self._wave_size = WaveSize(info.wave_size)
         self._backend: KernelBackend = (
-            EmulatorBackend(info.wave_size)
+            EmulatorBackend(self._wave_size)
             if info.emulated or info.vendor is None
             else CupyBackend(info, VENDORS[info.vendor])
         )
@@ -86,6 +95,11 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device: {self._machine.device.label}>"
+
+    @property
+    def wave_size(self) -> int:
+        """The threads in a warp or wavefront."""
+        return self._wave_size.tell(*caller())
 
     @property
     def xp(self) -> ModuleType:
@@ -192,6 +206,11 @@ class Device:
 def machine_of(device: Device) -> Machine:
     """Return the device's machine, for the plugin's own use. A method would be public API."""
     return device._machine
+
+
+def wave_size_of(device: Device) -> WaveSize:
+    """Return the record of the device's wave size, for the plugin's own use."""
+    return device._wave_size
 
 
 def _count(what: str, value: int, *, least: int) -> int:

@@ -13,7 +13,7 @@ from ..hardware.native.cupti import DriverLaunch, demangle, listening
 from ..hardware.native.loading import load_first
 from ..hardware.native.runtime import CAPTURE_ERRORS
 from ..hardware.specs.records import DeviceInfo
-from . import planner
+from . import origins, planner
 from .audit import shortened
 
 # The packages whose frames are skipped in looking for the op's own line of Python.
@@ -81,7 +81,10 @@ class LaunchLog:
         return list(self._launches)
 
     def before(self, launch: DriverLaunch, *, capturing: bool) -> None:
-        logged = LoggedLaunch(*launch, python_line(self._thread))
+        for recording in origins.recordings:
+            recording.note(launch)
+        sizes = launch.grid, launch.block, launch.shared_bytes
+        logged = LoggedLaunch(launch.symbol, *sizes, python_line(self._thread))
         self._launches.append(logged)
         self._thread2launch[threading.get_ident()] = logged
         if not capturing and self._meets_first_fault():

@@ -15,6 +15,7 @@ from ...hardware.native.process import synchronize
 from ...hardware.specs.records import DeviceInfo
 from ...hardware.specs.vendors import NVIDIA
 from ...launch import naming
+from ...launch.origins import KernelOrigins, OwnKernel, noting_origins
 from . import Fence
 
 __tracebackhide__ = is_explained
@@ -37,6 +38,7 @@ class Tracer:
         _line: The line of it that is running.
         _log: The launches of the running step.
         _hears_launches: Whether CUPTI has reported any.
+        _origins: Where each kernel was launched from.
     """
 
     def __init__(self, fence: Fence, device: DeviceInfo, path: str) -> None:
@@ -46,11 +48,19 @@ class Tracer:
         self._thread, self._line = threading.get_ident(), 0
         self._log: naming.LaunchLog | None = None
         self._hears_launches = False
+        self._origins = KernelOrigins()
+
+    @property
+    def faulted(self) -> list[OwnKernel]:
+        """The kernel that faulted, if it is known and is one of the user's own CUDA kernels."""
+        launch = self._log.faulted if self._log else None
+        return [each for each in self._origins.own() if launch and each.symbol == launch.symbol]
 
     @contextmanager
     def tracing(self, *, triton: bool) -> Iterator[None]:
         with ExitStack() as stack:
             if self._device.vendor == NVIDIA.name:
+                self._origins = stack.enter_context(noting_origins())
                 self._log = stack.enter_context(naming.logging_launches(self._device, wait=True))
             if triton:
                 with suppress(ImportError, UnsupportedError):  # Only the source line is lost.

@@ -9,6 +9,7 @@ from ...frameworks import dtype_name, to_host
 from ..call.argument import Argument
 from ..call.example import Example
 from ..oracles.difference import Difference, Wrong
+from ..run.inspection import how_to_see
 from ..run.layouts import Dense, Filled, Surrounded
 from ..run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
 from ..run.outcome import Outcome, Status
@@ -35,7 +36,7 @@ def script(
     is_on_example = all(type(each) is Dense for each in variation.layouts)
     is_stray = outcome.status is Status.FAULT and is_on_example and not mode.stream
     checks = []
-    if outcome.status is not Status.BAD_LAUNCH and not is_stray:
+    if outcome.status is not Status.BAD_LAUNCH and not (is_stray or mode.wave_size):
         checks = assertions.choose(variation, differences)
     returned = list(dict.fromkeys(each.result for each in checks))
     scaled = any(each.scale != 1 for each in checks)
@@ -63,6 +64,7 @@ def script(
         lines += _arriving_late(example, layouts, failing)
     if is_stray and (isinstance(variation.memory, FencedMemory) or _has_poison_around(variation)):
         lines.append(f"# {_SANITIZE}")
+    lines += how_to_see(mode)
     if isinstance(mode.upstream, SteppedUpstream):
         failing.append("step=2")
     lines.append(f"{'got = ' if checks else ''}run({', '.join(failing)})")

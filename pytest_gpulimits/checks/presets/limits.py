@@ -7,7 +7,7 @@ from ...exceptions import ArgumentTypeError, InputError, did_you_mean, is_explai
 from ..engine import Engine
 from ..learning.baseline import study
 from ..learning.subject import CheckSettings
-from ..probes import IN_A_DRY_RUN, NAME2PROBE
+from ..probes import IN_A_DRY_RUN, NAME2PROBE, races
 from ..run.variation import Variation
 from ..steps import Steps
 
@@ -62,7 +62,7 @@ def run(engine: Engine, settings: CheckSettings, choice: ProbeChoice) -> None:
             engine.drive(name, _needs_a_gpu())
         elif name == "races" and name not in choice.skipped:
             # Values that vary blind every other probe, so they fail unless the user expects them.
-            engine.drive(name, probe(subject), failures_only=True)
+            engine.drive(name, races.repeats(subject), failures_only=True)
 
 
 def _needs_a_gpu() -> Steps[None]:

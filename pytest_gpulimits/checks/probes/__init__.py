@@ -25,4 +25,4 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = "races", "axes", "strides", "tables", "bounds"

@@ -71,7 +71,8 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
                 from ...triton.capture.on_gpu import previewing
 
                 # An autotuner chooses on the user's own example, and at no other size.
-                preview = previewing(info, _LARGE_BYTES, benchmarks=mode.is_first)
+                least_bytes = 0 if mode.evaluates_all else _LARGE_BYTES
+                preview = previewing(info, least_bytes, benchmarks=mode.is_first)
                 watched.preview = stack.enter_context(preview)
         yield watched
 

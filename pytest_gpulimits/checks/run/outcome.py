@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ...frameworks.toolkits.numpy import Measurement
+from ...launch.origins import OwnKernel
 from ..oracles.results import Result
 
 
@@ -14,6 +15,7 @@ class Status(Enum):
     OK = "the op returned"
     FAULT = "a fault, a crash, or an access outside an array"
     OVERFLOW = "an overflow that was found in a kernel's own arithmetic"
+    RACE = "a race, or another error that was found inside a kernel that ran to its end"
     BAD_LAUNCH = "a launch that the driver refuses or drops"
     BROKEN = "an error that is a mistake in the op's code, such as NameError"
     DEVICE_ASSERT = "an assertion in a kernel failed"
@@ -37,6 +39,30 @@ class TritonKernels:
     variants: frozenset[Hashable] = frozenset()
     name2size: Mapping[str, int] = field(default_factory=dict)
     farthest: int = 0
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What was seen inside a run's kernels. A race that is certain is the run's status instead.
+
+    Attributes:
+        is_clean: Whether their accesses were checked for races, and none was found.
+        gap: Why some were not checked.
+        suspects: On a GPU, the Triton programs that touch one address.
+        kernels: The user's own CUDA kernels that compute-sanitizer can check: after a fault all of
+            them, and otherwise those that use shared memory.
+        wave_size: That of the emulator, if it ran a kernel.
+        wave_size_asked_at: A line that has asked the device for that, and that the op may rely on.
+        crossings: The lines at which a lane read from the other half of a wave of 64.
+    """
+
+    is_clean: bool = False
+    gap: str | None = None
+    suspects: tuple[str, ...] = ()
+    kernels: tuple[OwnKernel, ...] = ()
+    wave_size: int | None = None
+    wave_size_asked_at: tuple[str, int] | None = None
+    crossings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +94,7 @@ class Outcome:
     seconds: float = 0
     measurement: Measurement = field(default_factory=Measurement)
     triton: TritonKernels = TritonKernels()
+    inspection: Inspection = Inspection()
 
     @property
     def is_ok(self) -> bool:

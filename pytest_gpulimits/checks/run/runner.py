@@ -12,6 +12,7 @@ from ..call.example import Example
 from .caller import Caller
 from .forked import Forked
 from .in_process import InProcess
+from .inspection import Inspected
 from .journal import Journal
 from .memory.kinds import RealMemory
 from .outcome import Outcome, Status
@@ -85,8 +86,8 @@ class Runner:
         if variation.mode.evaluated:
             from .dry import Dry
 
-            return Dry(self.device, self.caller)
-        here = InProcess(self.device, self.caller)
+            return Inspected(Dry(self.device, self.caller), self.device, self.journal)
+        here = Inspected(InProcess(self.device, self.caller), self.device, self.journal)
         can_fork = all(each.survives_fork for each in self.example.toolkits)
         return Forked(here) if self.device.emulated and can_fork and variation.mode.forks else here
 

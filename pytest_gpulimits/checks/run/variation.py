@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
+from ...launch.origins import OwnKernel
+from ...sanitizer.running import Tool
 from ..oracles.oracle import Oracle
 from .layouts import Dense
 from .memory.kinds import GuardedMemory, MemoryKind, RealMemory
@@ -33,6 +35,10 @@ class Mode:
         evaluated: Whether to evaluate the op's Triton launches, and not make them.
         near_misses: Whether an evaluated access just outside an array is a fault.
         every_access: Whether the evaluator must judge each access, even to a small array.
+        inspected: Whether to look inside its kernels for races. See inspection.py.
+        evaluates_all: On a GPU, whether to evaluate even small Triton launches before making them.
+        wave_size: The lanes in each of the emulator's waves, if not the device's own.
+        sanitizer, kernels: The tool of compute-sanitizer to make the run under, and what it checks.
     """
 
     upstream: Upstream | None = field(default_factory=Upstream)
@@ -49,6 +55,11 @@ class Mode:
     evaluated: bool = False
     near_misses: bool = True
     every_access: bool = False
+    inspected: bool = False
+    evaluates_all: bool = False
+    wave_size: int | None = None
+    sanitizer: Tool | None = None
+    kernels: tuple[OwnKernel, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,12 +50,16 @@ class _CallbackData(ctypes.Structure):
 
 
 class DriverLaunch(NamedTuple):
-    """The arguments of a driver function that launches a kernel. `symbol` is still mangled."""
+    """The arguments of a driver function that launches a kernel. `symbol` is still mangled.
+
+    `function` is the kernel's handle.
+    """
 
     symbol: str
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     shared_bytes: int
+    function: int = 0
 
 
 class Listener(Protocol):
@@ -88,7 +92,8 @@ def _read_launch(call: int, data: _CallbackData) -> DriverLaunch | None:
         return None
     grid_x, grid_y, grid_z, x, y, z, shared_bytes = (c_uint * 7).from_address(at)
     symbol = (data.symbolName or b"a kernel").decode(errors="replace")
-    return DriverLaunch(symbol, (grid_x, grid_y, grid_z), (x, y, z), shared_bytes)
+    function = c_void_p.from_address(params + 8 if call in _LAUNCH_EX else params).value or 0
+    return DriverLaunch(symbol, (grid_x, grid_y, grid_z), (x, y, z), shared_bytes, function)
 
 
 def _read_stream(data: _CallbackData) -> int:
@@ -210,6 +215,13 @@ class LaunchSubscription:
 
 _started: list[LaunchSubscription] = []  # The one that is active, if any. CUPTI allows no more.
 
+_left_alone = threading.Event()
+
+
+def leave_to_another_tool() -> None:
+    """Make `listening` hear nothing from now on. CUPTI cannot run beside compute-sanitizer."""
+    _left_alone.set()
+
 
 @cache
 def _own_subscription(driver_version: str | None) -> LaunchSubscription | None:
@@ -223,7 +235,7 @@ def _own_subscription(driver_version: str | None) -> LaunchSubscription | None:
 def listening(driver_version: str | None, listener: Listener) -> Iterator[None]:
     """Tell `listener` of each launch in the block, unless CUPTI is missing or a profiler has it."""
     with ExitStack() as stack:
-        if not _started and (own := _own_subscription(driver_version)):
+        if not (_started or _left_alone.is_set()) and (own := _own_subscription(driver_version)):
             with suppress(UnsupportedError):
                 own.start()
                 stack.callback(own.stop)

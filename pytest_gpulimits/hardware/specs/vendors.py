@@ -74,7 +74,8 @@ NVIDIA = Vendor(
     mask_variables=("CUDA_VISIBLE_DEVICES",),
     aborts_before=0,
     maps_aliases=">=10.2",
-    compiler_options=("--std=c++17",),
+    # Line information costs no speed, and lets compute-sanitizer name a line.
+    compiler_options=("--std=c++17", "--generate-line-info"),
     compiler_programs=(),
 )
 

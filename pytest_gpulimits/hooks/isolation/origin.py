@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from ...launch.current import Invocation
+from .. import compat
+
 if TYPE_CHECKING:
     from .link import Link
 
@@ -49,3 +52,11 @@ def origin_of(config: pytest.Config) -> Origin:
         link = pending_links.pop() if pending_links else None
         config.stash[_origin_key] = Origin(config.invocation_params.dir, link)
     return config.stash[_origin_key]
+
+
+def invocation_of(item: pytest.Item) -> Invocation:
+    """Return how to run that test in a process that is no part of this run."""
+    origin, args = origin_of(item.config), list(map(str, item.config.invocation_params.args))
+    python = [sys.executable, *compat.interpreter_flags()]
+    started = origin.directory, origin.environment, origin.path
+    return Invocation(python, origin.argv, args, *started, str(item.path), item.nodeid)

@@ -17,6 +17,8 @@ from ...hardware.native.process import synchronize
 from ...hardware.specs.records import DeviceError
 from ...launch import current
 from ...launch.device import emulated_launch_observers, launch_error_observers
+from ...launch.emulator_backend import finding_races
+from ...sanitizer import running as sanitizer
 from .. import compat, outcomes
 from ..skipping.decide import lacks_device
 from ..state import RunState
@@ -35,6 +37,7 @@ _ALIGNED_GAP = (
     f"it failed with arrays aligned to {TIGHT_ALIGNMENT} bytes, so got {MALLOC_ALIGNMENT}, and a "
     "read just past an array may not fault"
 )
+_RACES_GAP = "an emulated launch was not checked for races to its end"
 _SUSPECTS_GAP = "it compares arrays that may be unwritten, and could not be run again to tell"
 
 _MISALIGNED_ADDRESS = 716  # CUDA's code for that fault.
@@ -165,21 +168,26 @@ def _checking_emulated_launches(errors: list[KernelFaultError]) -> Iterator[None
     Each error is also added to `errors`, as the test may catch it, or be expected to fail.
     """
 
-    def check_pads(kernel: str) -> None:
-        if writes := _describe(the_fence()):
-            errors.append(KernelFaultError(f"{kernel} made {writes}"))
+    def check_launch(kernel: str) -> None:
+        if any(each.gap for each in launches):
+            the_fence().note_gap(_RACES_GAP)
+        writes, races = _describe(the_fence()), _joined([each.text for each in launches])
+        launches.clear()
+        if text := f"{kernel} made {writes}" if writes else races:
+            errors.append(KernelFaultError(text))
             raise errors[-1]
 
     def keep_fault(error: KernelError) -> None:
         if isinstance(error, KernelFaultError):
             errors.append(error)
 
-    emulated_launch_observers.append(check_pads)
+    emulated_launch_observers.append(check_launch)
     launch_error_observers.append(keep_fault)
     try:
-        yield
+        with finding_races() as launches:
+            yield
     finally:
-        emulated_launch_observers.remove(check_pads)
+        emulated_launch_observers.remove(check_launch)
         launch_error_observers.remove(keep_fault)
 
 
@@ -236,7 +244,7 @@ def _traced(
         return finding
     fencing.untraced = None
     if tracer.culprit:
-        return f"{first}\n{tracer.culprit}"
+        return "\n".join([first, tracer.culprit, *_line_of_fault(fencing, tracer)])
     if tracer.seconds > MOST_SECONDS:
         return f"{first}\nA second run found no culprit in {MOST_SECONDS} s of checking launches."
     if finding:
@@ -245,6 +253,17 @@ def _traced(
         f"{first}\nThat did not happen again in a second run with synchronous launches, so it may "
         "depend on a race, on random values or on an earlier test."
     )
+
+
+def _line_of_fault(fencing: Fencing, tracer: Tracer) -> list[str]:
+    """If one of the user's CUDA kernels has faulted, run the test under memcheck.
+
+    That run would get the tight alignment, so a test that cannot take it is left out.
+    """
+    if fencing.note.aligned or not (tracer.faulted and sanitizer.is_available()):
+        return []
+    finding, obstacle = sanitizer.sanitize("memcheck", tracer.faulted, MOST_SECONDS)
+    return [finding or obstacle or sanitizer.NOTHING_FOUND]
 
 
 def _obstacle(fence: Fence, fencing: Fencing, call: pytest.CallInfo[None]) -> str | None:

@@ -34,7 +34,7 @@ class UsedOverflow(KernelBug):
         at = f"line {used.line}" if used.file == cause.file else str(used)
         user = f"{self.part} of the {noun(self.operation)}" if self.part else noun(self.operation)
         return (
-            f"{cause}, in {kernel}: {self.overflow.text}\n{_quote(cause)}"
+            f"{cause}, in {kernel}: {self.overflow.text}\n{quote(cause)}"
             f"  which the {user} at {at} uses, {where}. Cast an operand with .to(tl.int64)."
         )
 
@@ -56,7 +56,7 @@ class StrayAccess(KernelBug):
         return (
             f"{used}, in {kernel}: the {noun(self.operation)} reaches element {element:,} of "
             f"{self.buffer.name}, whose storage has elements {first:,} to {end - 1:,}\n"
-            f"{_quote(used)}  {where}."
+            f"{quote(used)}  {where}."
         )
 
 
@@ -72,6 +72,7 @@ def source_of(places: Sequence[Place]) -> Place:
     return next(own, Place("<no line information>", 0))
 
 
-def _quote(place: Place) -> str:
+def quote(place: Place) -> str:
+    """Return the text of the line, as a line of a message."""
     text = linecache.getline(*place).strip()
     return f"    {text}\n" if text else ""

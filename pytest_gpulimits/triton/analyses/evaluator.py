@@ -92,6 +92,11 @@ class Evaluator(Walker):
         elements = distance // _itemsize(operation)
         evaluation.farthest_elements = max(evaluation.farthest_elements, elements)
 
+    def note_lanes(
+        self, operation: Operation, pointer: Value, active: Lanes, is_certain: bool
+    ) -> None:
+        """Take note of each lane of a sound access. Only the search for races does."""
+
     def unknown_effect(self, operation: Operation) -> None:
         if any(n in self.kernel.sources for n in operation.operands):
             self.evaluation.undecided.add(operation)
@@ -137,6 +142,8 @@ class Evaluator(Walker):
             self.evaluation.undecided.add(operation)
             return None
         is_sound = self._check_addresses(operation, pointer, active, buffers, is_certain)
+        if is_sound:
+            self.note_lanes(operation, pointer, active, is_certain)
         if operation.name != "tt.load":
             if is_sound:
                 self._check_stored(operation, operands[1], active)

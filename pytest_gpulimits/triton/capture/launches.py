@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -69,6 +69,9 @@ class _ParsedKernel(NamedTuple):
 _evaluations: dict[Hashable, Evaluation] = {}
 _MOST_EVALUATIONS = 500  # Each holds on to parts of its kernel.
 
+# Each is given every launch in which the evaluator has found no bug.
+evaluation_observers: list[Callable[[KernelCall, BoundKernel], None]] = []
+
 
 def evaluate_launch(
     calls: Sequence[KernelCall], device: DeviceInfo, totals: LaunchTotals
@@ -101,6 +104,8 @@ def evaluate_launch(
             totals.fault = bug.describe(call.name, f"in program {bug.program}{chosen}")
             totals.overrun = len(bug.buffer.storage) if isinstance(bug, StrayAccess) else None
             break
+        for observe in evaluation_observers:
+            observe(call, kernel)
         totals.accesses += len(evaluation.reached)
         totals.farthest_bytes = max(totals.farthest_bytes, evaluation.farthest_bytes)
         totals.farthest_elements = max(totals.farthest_elements, evaluation.farthest_elements)

@@ -1,0 +1,125 @@
+"""Repeat the example along its outermost axis, for races that need more blocks than it has."""
+
+import math
+from dataclasses import replace
+
+from ...learning.growing import growths
+from ...learning.growth import Growth
+from ...learning.subject import Subject
+from ...oracles.closeness import Tolerance, epsilon
+from ...oracles.difference import GROSS
+from ...oracles.oracle import Oracle
+from ...oracles.results import Result
+from ...oracles.same import Same
+from ...run.memory.kinds import GuardedMemory
+from ...run.outcome import Status
+from ...run.variation import Variation
+from ...steps import Steps
+from .varying import explained
+
+# The size of the largest array. At 1,024 elements for each block, that is about twice the blocks
+# that today's largest GPUs hold at once.
+_FILLING_ELEMENTS = 2**21
+_REPEATS = 2
+_MOST_ROUNDING = 0.1  # A sum is compared if its terms times its dtype's epsilon are at most this.
+
+
+def inspect_more_blocks(subject: Subject, inspected: Variation) -> Steps[None]:
+    """On the emulator, run the detector on a few repeats. Only a race is reported."""
+    if growth := (yield from _outermost(subject)):
+        call = _grown(inspected, growth, growth.lengths[0])
+        if (yield call.as_experiment()).outcome.status is Status.RACE:
+            yield call
+
+
+def repeat(subject: Subject) -> Steps[None]:
+    """On a GPU, call the op several times at a size that fills the device.
+
+    The runs are compared with each other. Whether they are right is for the probe `axes` to say.
+    """
+    growth = yield from _outermost(subject)
+    if growth is None:
+        return
+    length = yield from _filling_length(subject, growth)
+    call = _grown(subject.base, growth, length)
+    call = replace(call, what=f"{call.what}, called again", series="a size that fills the device")
+    first = yield call.as_experiment(keeps_values=True)
+    if first.outcome.status is Status.REFUSED:
+        return
+    if not first.is_clean:
+        yield replace(first.variation, reported=True)
+        return
+    name2same = {
+        name: same
+        for name, result in first.outcome.results.items()
+        if (same := _same(subject, growth, length, result))
+    }
+    for number in range(1, 1 + _REPEATS) if name2same else ():
+        again = replace(call, oracle=Oracle(name2same), reported=number == _REPEATS)
+        again = replace(again, reference=call.layouts).in_mode(repeat=number)
+        if (yield from explained(subject, again)).has_failed:
+            return
+
+
+def _outermost(subject: Subject) -> Steps[Growth | None]:
+    found = [e for e in (yield from growths(subject)) if isinstance(e, Growth) and _is_safe(e)]
+
+    def depth(growth: Growth) -> tuple[int, bool]:
+        return min(axis for _, axis in growth.axes.members), not growth.has_independent_rows
+
+    return min(found, key=depth, default=None)
+
+
+def _is_safe(growth: Growth) -> bool:
+    """Whether the repeats make a valid call. Repeated indices may not, if they must be unique."""
+    repeats_integers = any(each.kind in "iu" for each in growth.blocks.values())
+    is_linear = len(growth.axes.members) == len(growth.blocks)
+    is_valid = growth.valid_because is not None
+    return is_valid and is_linear and (growth.has_independent_rows or not repeats_integers)
+
+
+def _grown(call: Variation, growth: Growth, length: int) -> Variation:
+    """Return the call at that length, with zeros around its arrays and no oracle."""
+    assert isinstance(call.memory, GuardedMemory)
+    return replace(
+        call.in_mode(upstream=call.mode.upstream and growth.upstream(length)),
+        what=f"{growth.what} at length {length:,}",
+        layouts=growth.layouts(length),
+        memory=replace(call.memory, poisons=False),
+        need=4 * growth.argument_bytes(length),
+        oracle=Oracle(),
+        valid_because=growth.valid_because,
+        is_large=True,
+    )
+
+
+def _filling_length(subject: Subject, growth: Growth) -> Steps[int]:
+    """If the op's memory grows with the square of the length, as in attention, go less far."""
+    short = growth.lengths[0]
+    sizes = [growth.reference[name].size for name in growth.name2grown]
+    sizes += [math.prod(growth.layouts(short)[number].shape) for number in growth.blocks]
+    factor = _FILLING_ELEMENTS / max(1, *sizes)
+    if factor > 1 and not growth.has_independent_rows:
+        run = _grown(subject.base, growth, short).in_mode(measured=subject.measurable)
+        peak = (yield run.as_experiment()).outcome.measurement.peak
+        if not subject.measurable or peak > 2 * subject.peak * short / growth.axes.size:
+            factor = math.sqrt(factor)
+    return max(short, growth.round_down(short * factor))
+
+
+def _same(subject: Subject, growth: Growth, length: int, first: Result) -> Same | None:
+    """Return what a result must be in the next run. None if it may rightly be anything else.
+
+    That is so where repeats make ties, and for a long sum in a narrow dtype.
+    """
+    relation = growth.relations.get(first.name)
+    if relation is None or first.name in subject.at_a_jump | subject.unreliable:
+        return None
+    if not relation.is_local:
+        last_bit = epsilon(first.dtype)
+        if last_bit is None and not relation.power:  # It may hold the position of a tie.
+            return None
+        if length * (last_bit or 0) > _MOST_ROUNDING:
+            return None
+    rtol, atol = relation.allowing_for(length).tolerance
+    return Same(first, Tolerance(rtol, atol * relation.scale(length / growth.period)), GROSS)
