@@ -27,7 +27,7 @@ struct Party {
 // Two accesses that race, or with `is_unwritten` a read, `second`, of shared memory with no value.
 struct Race {
   Party first, second;
-  u64 address;
+  u64 address;  // In shared memory, an offset among the library's thread-local variables.
   bool is_shared, is_unwritten;
 };
 
@@ -46,7 +46,7 @@ namespace {
 // After this many events, which take a few seconds, or this much memory, nothing more is checked.
 constexpr u64 kMostEvents = 1 << 25, kMostShadowBytes = 256 << 20;
 // A thread that reads one value from one address this many times in a row is waiting.
-constexpr unsigned kMostPolls = 1 << 24;
+constexpr unsigned kMostPolls = 1 << 22;
 
 struct Range {
   u64 start, stop;
@@ -135,7 +135,7 @@ class Detector final : public Observer {
 
   bool accessed(unsigned thread, Access kind, const void* pointer, u64 size, void* site) override {
     const u64 address = u64(pointer);
-    if (is_waiting(thread, kind, address)) {
+    if (is_waiting(thread, kind, address, size)) {
       findings_.is_stuck = true;
       return false;
     }
@@ -190,14 +190,14 @@ class Detector final : public Observer {
     return true;
   }
 
-  bool is_waiting(unsigned thread, Access kind, u64 address) {
+  bool is_waiting(unsigned thread, Access kind, u64 address, u64 size) {
     if (kind != Access::kAtomic && kind != Access::kVolatileRead) {
       if (kind != Access::kRead) polls_ = 0;
       return false;
     }
-    const Poll poll = {address, thread, *reinterpret_cast<const char*>(address)};
+    const Poll poll = {address, thread, value_at(address, size < 4 ? size : 4)};
     const bool is_same =
-        poll.address == poll_.address && poll.thread == poll_.thread && poll.byte == poll_.byte;
+        poll.address == poll_.address && poll.thread == poll_.thread && poll.value == poll_.value;
     polls_ = is_same ? polls_ + 1 : 0;
     poll_ = poll;
     return polls_ > kMostPolls;
@@ -289,8 +289,9 @@ class Detector final : public Observer {
   }
 
   void add_race(const Stamp& first, const Stamp& second, u64 address) {
-    if (site_pairs_.insert(std::minmax(first.site, second.site)).second)
-      races_.push_back({party(first), party(second), address, is_shared(address), !first.time});
+    if (!site_pairs_.insert(std::minmax(first.site, second.site)).second) return;
+    const u64 at = is_shared(address) ? address - library_.constants.start : address;
+    races_.push_back({party(first), party(second), at, is_shared(address), !first.time});
   }
 
   Party party(const Stamp& stamp) const {
@@ -313,8 +314,7 @@ class Detector final : public Observer {
 
   struct Poll {
     u64 address;
-    unsigned thread;
-    char byte;
+    unsigned thread, value;
   } poll_ = {};
   unsigned polls_ = 0;
 

@@ -112,15 +112,19 @@ def describe(
     return "\n".join(lines)
 
 
-def places_of(library: str, offsets: Iterable[int]) -> list[str]:
-    """Return the "file:line" in the user's source of code in a library, innermost first."""
-    command = ["addr2line", "--inlines", "-e", library, *map(hex, offsets)]
+def binutils(*command: str) -> str:
+    """Return what one of the programs of binutils prints, which is nothing if it is missing."""
     try:
-        output = subprocess.run(
+        return subprocess.run(
             command, input="", capture_output=True, text=True, errors="replace", check=False
         ).stdout
     except OSError:
-        return []
+        return ""
+
+
+def places_of(library: str, offsets: Iterable[int]) -> list[str]:
+    """Return the "file:line" in the user's source of code in a library, innermost first."""
+    output = binutils("addr2line", "--inlines", "-e", library, *map(hex, offsets))
     # A relative name comes back under the directory of the build.
     found = re.findall(r"^(?:.*/gpulimits-\w+/)?(?:\./)*(.+):([1-9]\d*)", output, re.M)
     ours = {*own_sources(), "main.cpp", "??"}

@@ -1,6 +1,7 @@
 """Find the races of a launch: build for the detector in detector.cpp, and word what it finds."""
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 from ..diagnostics import relocate, source_lines
 from ..hardware.specs.records import Dim3
 from .compiler import build, own_sources, predefined_macros
-from .faults import element_at, places_of
+from .faults import binutils, element_at, places_of
 
 _MOST_LISTED = 3  # Races in one message. One missing barrier often makes several.
 
@@ -149,6 +150,7 @@ class RaceWriter:
 
     def _races(self, races: Sequence[_Race], args: Sequence[Any]) -> str | None:
         """A read that races with a write may also have come before it, which is not said again."""
+        races = [e for e in races if not (e.is_shared and e.address in _guards(self.library))]
         pairs = [each for each in races if not each.is_unwritten]
         racing = {party.site for each in pairs for party in (each.first, each.second)}
         unwritten = [e for e in races if e.is_unwritten and e.second.site not in racing]
@@ -197,6 +199,17 @@ class RaceWriter:
         place = _place(self.library, site)
         text = source_lines(self.source).get(place)
         return f"{place}\n    {text}" if text else place
+
+
+@cache
+def _guards(library: str) -> set[int]:
+    """Return the offsets of the flags with which C++ constructs each __shared__ object once.
+
+    They lie among the shared variables here, and a GPU has none.
+    """
+    symbols = binutils("nm", library)
+    found = re.findall(r"^([\da-f]+) \w (?:_ZGV|__tls_guard)", symbols, re.M)
+    return {int(offset, 16) for offset in found}
 
 
 @cache

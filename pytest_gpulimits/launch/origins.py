@@ -26,7 +26,7 @@ _DRIVER = re.compile(r"/(?:libcupti|libcuda|libcudart)[-.][^/]*$")
 _VENDORS = re.compile(
     r"/lib(?:cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cudss|nccl|npp|nvjpeg|nvshmem"
     r"|magma|torch|c10)[^/]*$|/jaxlib/|/jax_plugins/|/jax_cuda\w+/"
-    r"|/triton/|triton_launcher"
+    r"|triton_launcher"
 )
 _CUPY = re.compile(r"/(?:cupy|cupyx|cupy_backends)/")
 _CUPY_RAW_KERNEL = re.compile(r"/cupy/_core/raw\.")

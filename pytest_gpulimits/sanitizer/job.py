@@ -42,13 +42,12 @@ class SanitizerJob:
     def begin(self) -> None:
         """In the process: leave out what has been reported so far, which is not the check's."""
         if self._log_start is None:
-            synchronize()
-            time.sleep(_FLUSH_SECONDS)
+            _flush()
             self._log_start = self.log.stat().st_size if self.log.exists() else 0
 
     def finish(self) -> NoReturn:
         """In the process: say that the call has been made, and exit before any report is saved."""
-        synchronize()
+        _flush()
         self._answer.write_text(str(self._log_start or 0), encoding="utf-8")
         os._exit(0)
 
@@ -58,6 +57,12 @@ class SanitizerJob:
             return None
         start = int(self._answer.read_text(encoding="utf-8"))
         return self.log.read_bytes()[start:].decode(errors="replace")
+
+
+def _flush() -> None:
+    """Wait until the kernels so far have ended, and have been reported."""
+    synchronize()
+    time.sleep(_FLUSH_SECONDS)
 
 
 here: list[SanitizerJob] = []  # This process's job, if it runs under the sanitizer.

@@ -20,11 +20,13 @@ _FINDING = re.compile(
     r"Race reported between|Barrier error detected|Invalid __\w+__ |Potential invalid __shared__"
     r"|Out-of-range \w+ |Misaligned |Stack overflow"
 )
-# A place in a kernel's code. The second form is that of CUDA 11.
+# A place in a kernel's code. The second form is that of older releases.
 _PLACE = re.compile(
-    r"(?:(?<=at )|(?<=Frame:)|(?<=Frame: ))(?:(?P<symbol>[^\s+]+)(?:\+0x[\da-f]+)?"
-    r"(?: in (?P<file>.+?):(?P<line>\d+))?|0x[\da-f]+ in (?:(?P<old_file>.+?):(?P<old_line>\d+):)?"
-    r"(?P<old_symbol>\S+))(?P<rest> \[\d+ hazards?\])?$"
+    r"""(?: (?<=at\ ) | (?<=Frame:) | (?<=Frame:\ ) )
+    (?: (?P<symbol>\S.*?) \+0x[\da-f]+ (?: \ in\ (?P<file>.+?):(?P<line>\d+) )?
+      | 0x[\da-f]+ \ in\ (?: (?P<old_file>.+?):(?P<old_line>\d+): )? (?P<old_symbol>\S+) )
+    (?: \ \[\d+\ hazards?\] )? $""",
+    re.VERBOSE,
 )
 _LINE_FLAG = (
     "The kernel has no line information. Compile it with -lineinfo: that is "

@@ -26,6 +26,8 @@ Tool = Literal["memcheck", "racecheck", "synccheck"]
 
 _PROGRAM = "compute-sanitizer"
 NOTHING_FOUND = f"{_PROGRAM}'s memcheck found no bad access in your own CUDA kernels"
+# The time limit, unless --gpu-timeout gives another, and how much of that may be used.
+_SECONDS, _TIMEOUT_SHARE = 120, 0.9
 _OPTIONS = (
     *("--demangle=no", "--strip-paths=no", "--show-backtrace=device", "--report-api-errors=no"),
     "--launch-timeout=0",  # A test may take long over its imports.
@@ -68,10 +70,8 @@ def _program() -> str | None:
     return next(filter(None, map(shutil.which, candidates)), None)
 
 
-def sanitize(
-    tool: Tool, kernels: Sequence[OwnKernel], seconds: float, **target: Any
-) -> SanitizerResult:
-    """Check those kernels, for at most `seconds`. `target` has fields of the `SanitizerJob`."""
+def sanitize(tool: Tool, kernels: Sequence[OwnKernel], **target: Any) -> SanitizerResult:
+    """Check those kernels. `target` has fields of the `SanitizerJob`."""
     test, program = current.invocation(), _program()
     assert test is not None
     assert program is not None
@@ -82,7 +82,7 @@ def sanitize(
         command = [program, f"--tool={tool}", f"--log-file={str(job.log).replace('%', '%%')}"]
         command += [*_OPTIONS, *(f"--kernel-name=kne={each.symbol}" for each in kernels)]
         command += [*test.python, "-c", _BOOTSTRAP, str(request), *test.path]
-        if problem := _run(command, test, output, seconds):
+        if problem := _run(command, test, output):
             return SanitizerResult(obstacle=f"{_PROGRAM} {problem}")
         log = job.reports()
         if log is not None and (finding := reports.describe(log, tool, kernels)):
@@ -96,8 +96,9 @@ def sanitize(
     return SanitizerResult()
 
 
-def _run(command: list[str], test: current.Invocation, output: Path, seconds: float) -> str | None:
+def _run(command: list[str], test: current.Invocation, output: Path) -> str | None:
     """Run the command, and say what went wrong if it did not start or did not end."""
+    seconds = _TIMEOUT_SHARE * (current.timeout() or _SECONDS)
     environment = dict(test.environment)
     # The test works within its own claim on memory, and on the devices that this process has.
     for name in (*NVIDIA.mask_variables, SCOPE_VARIABLE):

@@ -19,15 +19,12 @@ from ...sanitizer import job, running
 from .journal import Journal
 from .launches import can_evaluate
 from .outcome import Inspection, Outcome, Status
-from .variation import TIME_LIMIT, Backend, Mode, Variation
+from .variation import Backend, Mode, Variation
 
 if TYPE_CHECKING:
     from ...triton.capture.races import TritonRaces
 
 __tracebackhide__ = is_explained
-
-# The sanitizer's share of a run's time limit, so that --gpu-timeout does not come first.
-_SANITIZER_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -102,14 +99,8 @@ class Inspected:
                 each.key2done.pop(key, None)
             elif each.number == self.journal.number:
                 each.key2done.clear()
-        seconds = _SANITIZER_SHARE * variation.time_limit
         finding, obstacle = running.sanitize(
-            mode.sanitizer,
-            mode.kernels,
-            seconds,
-            check=self.journal.number,
-            key=key,
-            journals=journals,
+            mode.sanitizer, mode.kernels, check=self.journal.number, key=key, journals=journals
         )
         if obstacle:
             return Outcome(Status.OBSTACLE, obstacle)
@@ -135,7 +126,7 @@ def under_memcheck(variation: Variation, outcome: Outcome) -> Variation | None:
     if not (outcome.status is Status.FAULT and outcome.inspection.kernels):
         return None
     checked = variation.in_mode(sanitizer="memcheck", kernels=outcome.inspection.kernels)
-    return replace(checked, time_limit=current.timeout() or TIME_LIMIT, keeps_values=False)
+    return replace(checked, keeps_values=False)
 
 
 def with_line(fault: Outcome, checked: Outcome) -> Outcome:

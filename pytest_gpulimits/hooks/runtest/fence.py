@@ -262,7 +262,8 @@ def _line_of_fault(fencing: Fencing, tracer: Tracer) -> list[str]:
     """
     if fencing.note.aligned or not (tracer.faulted and sanitizer.is_available()):
         return []
-    finding, obstacle = sanitizer.sanitize("memcheck", tracer.faulted, MOST_SECONDS)
+    current.rerun_if_killed(None)  # That restarts --gpu-timeout.
+    finding, obstacle = sanitizer.sanitize("memcheck", tracer.faulted)
     return [finding or obstacle or sanitizer.NOTHING_FOUND]
 
 

@@ -224,3 +224,6 @@ int cuLaunchHostFunc(void *stream, void *function, void *argument) {
     fakeHostCall[0] = stream, fakeHostCall[1] = function, fakeHostCall[2] = argument;
     return 0;
 }
+
+/* Every kernel has 512 bytes of static shared memory. */
+int cuFuncGetAttribute(int *value, int attribute, void *function) { *value = 512; return 0; }

@@ -73,11 +73,11 @@ def _on_the_emulator(subject: Subject) -> Steps[None]:
 def _on_a_gpu(subject: Subject) -> Steps[None]:
     """The sanitizer comes first, for the same reason."""
     call = _inspected(subject)
-    kernels = (yield call.as_experiment()).outcome.inspection.kernels
+    seen = yield call.as_experiment()
+    kernels = seen.outcome.inspection.kernels if seen.is_clean else ()
     for tool in ("racecheck", "synccheck") if kernels else ():
         what = f"the example, under compute-sanitizer's {tool}"
-        checked = replace(call, what=what, time_limit=subject.settings.time_limit)
-        seen = yield checked.in_mode(sanitizer=tool, kernels=kernels)
+        seen = yield replace(call, what=what).in_mode(sanitizer=tool, kernels=kernels)
         if seen.has_failed:
             return
         if not seen.is_clean:  # The next tool would meet the same obstacle.
