@@ -75,6 +75,7 @@ def test_a_sound_op_passes(run, name):
         ("tables", place("# the table's row")),
         ("bounds", f"{place('# the load')} copy_rows: the load reaches element 3,000 of x"),
         ("routed", place("# the table's row")),
+        ("race", "add_rows has a race, at element 0 of y"),
         ("grid", "grid.y is past the limit of 65,535"),
         ("no_compile", "range must be a power of 2"),
         ("an_amd_option", "waves_per_eu was specified but unrecognised"),

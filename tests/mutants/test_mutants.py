@@ -33,12 +33,13 @@ class Copy:
         assert mutant.old in text, f"{mutant.file} no longer holds the text to substitute"
         path.write_text(text.replace(mutant.old, mutant.new), encoding="utf-8")
 
-    def run(self, case):
+    def run(self, *cases):
         """The exit status, which is None after a hang, and the output."""
         command = [sys.executable, "-B", "-m", "pytest", "-p", "gpulimits", "--tb=short", "-q"]
+        command += ["-p", "no:unraisableexception", *self._options]
         try:
             child = subprocess.run(
-                [*command, "-p", "no:unraisableexception", *self._options, f"suites/{case}"],
+                [*command, *(f"suites/{case}" for case in cases)],
                 cwd=self._directory,
                 env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"},
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),

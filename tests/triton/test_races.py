@@ -101,3 +101,17 @@ def test_what_cannot_be_told_is_neither_a_race_nor_a_pass(dry_run, how, why):
     found = races_of(dry_run, how)
     assert not found.races
     assert why in found.gaps["share"]
+
+
+@pytest.mark.needs_real_gpu
+def test_on_a_gpu_results_that_vary_get_the_two_programs(gpu_check):
+    def column_sums(x, how):
+        y = x.new_zeros(16)
+        share[(len(x),)](x, y, y.int(), how)
+        return y
+
+    x, options = torch.randn(3, 16, device="cuda"), {"only": "races", "axes": ["rows _"]}
+    sound = gpu_check.limits(column_sums, x, "adds atomically", **options)
+    assert [trial.verdict for trial in sound.trials] == ["passed"] * 2
+    with pytest.raises(AssertionError, match=r"(?s)the load of program .* # adds: store"):
+        gpu_check.limits(column_sums, x, "adds", **options)

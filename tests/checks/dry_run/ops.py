@@ -216,3 +216,17 @@ def test_a_cuda_tensor(gpu_device):
 def test_an_unreadable_triton(gpu_check, x, monkeypatch):
     monkeypatch.delattr("triton.compiler.ASTSource")
     gpu_check.limits(copy, x.half())
+
+
+@triton.jit
+def add_rows(x, y):
+    columns = tl.arange(0, 16)
+    tl.store(y + columns, tl.load(y + columns) + tl.load(x + tl.program_id(0) * 16 + columns))
+
+
+def test_race(gpu_check):
+    def column_sums(x):
+        add_rows[(len(x),)](x, y := x.new_zeros(16))
+        return y
+
+    gpu_check.limits(column_sums, torch.ones(3, 16), only="races")

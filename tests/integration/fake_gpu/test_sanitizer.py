@@ -115,6 +115,13 @@ def test_it(gpu_check):
     )
 
 
+def test_a_fault_under_the_fence_gets_its_line(sanitized):
+    result, calls = sanitized('def test_it(): launch("k", faults=True)', "--gpu-fence")
+    result.assert_outcomes(failed=1)
+    assert calls == ["memcheck k"]
+    result.stdout.fnmatch_lines(["k faulted *", "* at */own.cu:3, in k", "* y[[]row * width] = 0;"])
+
+
 def test_a_sanitizer_that_cannot_run_leaves_the_trial_not_checked(sanitized, monkeypatch):
     monkeypatch.setenv("SANITIZER_REFUSES", "1")
     result, calls = sanitized("def test_it(gpu_check): check(gpu_check, 'k')", "--gpu-strict")

@@ -21,6 +21,8 @@ from .varying import explained
 # that today's largest GPUs hold at once.
 _FILLING_ELEMENTS = 2**21
 _REPEATS = 2
+# An op that takes this long at this fraction of the size, as a loop over a batch may, stays there.
+_SLOW_SECONDS, _TRIAL_DIVISOR = 0.05, 16
 _MOST_ROUNDING = 0.1  # A sum is compared if its terms times its dtype's epsilon are at most this.
 
 
@@ -94,7 +96,7 @@ def _grown(call: Variation, growth: Growth, length: int) -> Variation:
 
 
 def _filling_length(subject: Subject, growth: Growth) -> Steps[int]:
-    """If the op's memory grows with the square of the length, as in attention, go less far."""
+    """Go less far if the op is slow, or if its memory grows with the square of the length."""
     short = growth.lengths[0]
     sizes = [growth.reference[name].size for name in growth.name2grown]
     sizes += [math.prod(growth.layouts(short)[number].shape) for number in growth.blocks]
@@ -104,7 +106,12 @@ def _filling_length(subject: Subject, growth: Growth) -> Steps[int]:
         peak = (yield run.as_experiment()).outcome.measurement.peak
         if not subject.measurable or peak > 2 * subject.peak * short / growth.axes.size:
             factor = math.sqrt(factor)
-    return max(short, growth.round_down(short * factor))
+    full, part = (max(short, growth.round_down(short * factor / n)) for n in (1, _TRIAL_DIVISOR))
+    for number in range(2):  # The first run may compile.
+        trial = _grown(subject.base, growth, part).in_mode(repeat=number)
+        if (yield trial.as_experiment()).outcome.seconds < _SLOW_SECONDS:
+            return full
+    return part
 
 
 def _same(subject: Subject, growth: Growth, length: int, first: Result) -> Same | None:
