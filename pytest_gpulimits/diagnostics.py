@@ -6,6 +6,8 @@ import linecache
 import re
 from pathlib import PurePath
 
+from .sources import short_path
+
 # The name under which compilers see the caller's source.
 SOURCE_NAME = "kernel.cu"
 
@@ -29,7 +31,7 @@ def relocate(message: str, source: str) -> str:
 
     def moved(match: re.Match[str]) -> str:
         line = int(match[1] or match[2])
-        return f"{caller.filename}:{lines_above + line}" if line > added else match[0]
+        return f"{short_path(caller.filename)}:{lines_above + line}" if line > added else match[0]
 
     # GCC and Clang write kernel.cu:3, and NVRTC writes kernel.cu(3).
     place = rf"(?<![\w/])(?:\./)?{re.escape(SOURCE_NAME)}(?::(\d+)|\((\d+)\))"

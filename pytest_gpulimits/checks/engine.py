@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from ..exceptions import is_explained
 from ..launch import current
-from .findings import reproducer
-from .judge import Evidence, Verdict, judge
+from .findings import failures, locating, reproducer
+from .judge import Evidence, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
-from .run.inspection import under_memcheck, with_line
+from .run.inspection import under_memcheck, with_memcheck
 from .run.outcome import Outcome, Status
 from .run.runner import GpuLost, Runner
 from .run.variation import Variation
@@ -17,6 +17,8 @@ from .steps import Observation, Steps, T
 from .trials import FAILED, NOT_CHECKED, Trial
 
 __tracebackhide__ = is_explained
+
+_MOST_KEPT_BYTES = 2**28
 
 
 class Engine:
@@ -27,13 +29,14 @@ class Engine:
 
     Attributes:
         _key2trial: The trials so far. A failure's key is its probe and its series.
-        _key2done: The runs whose values a probe needs. The journal has the others.
+        _key2done: The latest runs whose values a probe needs. The journal has all, without values.
     """
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self._journal = runner, runner.journal
         self._key2trial: dict[tuple[str, str | int], Trial] = {}
         self._key2done: dict[str, tuple[Outcome, Comparison]] = {}
+        self._kept_bytes = 0
 
     @property
     def trials(self) -> list[Trial]:
@@ -82,7 +85,17 @@ class Engine:
         return self._evidence(control)
 
     def _done(self, variation: Variation) -> tuple[Outcome, Comparison] | None:
-        return self._key2done.get(variation.key) or self._journal.key2done.get(variation.key)
+        if variation.keeps_values:
+            return self._key2done.get(variation.key)
+        return self._journal.done(variation.key)
+
+    def _keep(self, key: str, outcome: Outcome, comparison: Comparison) -> None:
+        """Keep a run's values. A run whose values have been dropped is made again if need be."""
+        self._key2done[key] = outcome, comparison
+        self._kept_bytes += _host_bytes(outcome)
+        while self._kept_bytes > _MOST_KEPT_BYTES and len(self._key2done) > 1:
+            oldest, _ = self._key2done.pop(next(iter(self._key2done)))
+            self._kept_bytes -= _host_bytes(oldest)
 
     def _evidence(self, variation: Variation) -> Evidence:
         if variation.obstacle:
@@ -92,10 +105,9 @@ class Engine:
         current.check_log().show(f"running {variation.what}", 2)
         outcome = self.runner.run(variation)
         comparison = self._compare(variation, outcome)
+        self._journal.note(variation.key, outcome, comparison)
         if variation.keeps_values:
-            self._key2done[variation.key] = outcome, comparison
-        else:
-            self._journal.key2done[variation.key] = outcome.without_values(), comparison
+            self._keep(variation.key, outcome, comparison)
         return Evidence(variation, outcome, comparison)
 
     def _compare(self, variation: Variation, outcome: Outcome) -> Comparison:
@@ -119,31 +131,37 @@ class Engine:
             self._new_trial(probe, variation.what, verdict.name, verdict.reason),
             elements=_elements(observation),
             evaluated=outcome.evaluated,
+            variation_id=failures.variation_id(self.runner.example, probe, variation),
         )
         if not observation.has_failed:
             self._add(trial)
             return
         key = probe, variation.series or variation.what
-        self._keep_failure(key, trial, evidence, verdict)
-        if outcome.can_trace and not self.runner.lost:
+        self._keep_failure(key, trial, observation)
+        located = locating.with_line(self.runner, probe, observation)
+        if located is not observation:
+            self._keep_failure(key, trial, located)
+        elif outcome.can_trace and not self.runner.lost:
             traced = self.runner.run(variation.in_mode(traced=True))
             if traced.fatal and traced.notes:
                 outcome = replace(outcome, notes=traced.notes)
-                self._keep_failure(key, trial, replace(evidence, outcome=outcome), verdict)
-        if not self.runner.lost and (checked := under_memcheck(variation, outcome)):
-            outcome = with_line(outcome, self._evidence(checked).outcome)
-            self._keep_failure(key, trial, replace(evidence, outcome=outcome), verdict)
+                self._keep_failure(
+                    key, trial, Observation(replace(evidence, outcome=outcome), verdict)
+                )
+        checked = under_memcheck(variation, outcome)
+        if checked and located is observation and not self.runner.lost:
+            outcome = with_memcheck(outcome, self._evidence(checked).outcome)
+            self._keep_failure(key, trial, Observation(replace(evidence, outcome=outcome), verdict))
 
-    def _keep_failure(
-        self, key: tuple[str, str], trial: Trial, evidence: Evidence, verdict: Verdict
-    ) -> None:
-        variation, outcome = evidence.variation, evidence.outcome
+    def _keep_failure(self, key: tuple[str, str], trial: Trial, failed: Observation) -> None:
+        variation, outcome, verdict = failed.variation, failed.outcome, failed.verdict
         smallest = f"smallest seen to fail: {', '.join(map(str, variation.layouts))}"
         self._key2trial[key] = self._journal.failures[key] = replace(
             trial,
             details=(*outcome.notes, smallest, *variation.notes),
             reproducer=reproducer.script(self.runner, variation, outcome, verdict.differences),
             bad_launch=outcome.status is Status.BAD_LAUNCH,
+            failure=failures.failure_of(self.runner.example, trial.probe, failed),
         )
 
     def _new_trial(self, probe: str, what: str, verdict: str, reason: str | None) -> Trial:
@@ -153,6 +171,11 @@ class Engine:
     def _add(self, trial: Trial) -> None:
         self._key2trial[trial.probe, len(self._key2trial)] = trial
         current.check_log().show(str(trial), 1)
+
+
+def _host_bytes(outcome: Outcome) -> int:
+    """Return about what the values of a run take. They are read back as float64."""
+    return sum(8 * math.prod(each.values.shape) for each in outcome.results.values())
 
 
 def _elements(observation: Observation) -> int | None:

@@ -112,6 +112,12 @@ def describe(
     return "\n".join(lines)
 
 
+def access_line(fault: Fault, library: str, source: str) -> tuple[str, str] | None:
+    """Return the "file:line" of the fault's access, and that line's text."""
+    places = places_of(library, filter(None, fault.frames))
+    return (places[0], source_lines(source).get(places[0], "")) if places else None
+
+
 def binutils(*command: str) -> str:
     """Return what one of the programs of binutils prints, which is nothing if it is missing."""
     try:

@@ -21,10 +21,11 @@ from ..exceptions import (
     is_explained,
 )
 from ..hardware.specs.records import Dim3
+from ..sources import Site
 from . import races
 from .arguments import Parameter, pack
 from .compiler import build, own_sources
-from .faults import Fault, describe
+from .faults import Fault, access_line, describe
 from .races import LaunchRaces, RaceWriter
 
 __tracebackhide__ = is_explained
@@ -174,7 +175,8 @@ class EmulatedKernel:
         if launch.shared_mem > _DYNAMIC_SHARED_BYTES:
             raise LaunchLimitError(
                 f"shared_mem={launch.shared_mem:,} is past the limit, "
-                f"{_DYNAMIC_SHARED_BYTES:,} bytes"
+                f"{_DYNAMIC_SHARED_BYTES:,} bytes",
+                "shared-memory",
             )
         values = pack(self._name, self._parameters, launch.args)
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
@@ -201,7 +203,10 @@ class EmulatedKernel:
             seconds = 10 + int(10 * (time.monotonic() - began))
             replay = partial(self._replay, launch, fault, seconds)
             text = describe(fault, replay, library._name, self._source, launch.args)
-            raise KernelFaultError(f"{self._name}: {relocate(text, self._source)}")
+            site = None
+            if line := access_line(fault, library._name, self._source):
+                site = Site(self._name, relocate(line[0], self._source), line[1], is_portable=False)
+            raise KernelFaultError(f"{self._name}: {relocate(text, self._source)}", site)
         if failed:
             raise KernelError(f"{self._name}, {message.value.decode(errors='replace')}")
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..diagnostics import relocate, source_lines
 from ..hardware.specs.records import Dim3
+from ..sources import Site
 from .compiler import build, own_sources, predefined_macros
 from .faults import binutils, element_at, places_of
 
@@ -62,6 +63,10 @@ class _Race(ctypes.Structure):
         ("is_unwritten", ctypes.c_bool),
     )
 
+    @property
+    def parties(self) -> list[_Party]:
+        return [self.second] if self.is_unwritten else [self.first, self.second]
+
 
 class DetectorFindings(ctypes.Structure):
     """Mirrors `Findings` in detector.cpp."""
@@ -83,12 +88,14 @@ class LaunchRaces:
     Attributes:
         kernel: The kernel's name.
         text: The message for its races and its reads of unwritten shared memory, if it has any.
+        site: The line of the first of those.
         gap: Why it was not checked in full, if it was not.
         crossings: Gives the lines at which a lane read from the other half of a wave of 64.
     """
 
     kernel: str
     text: str | None = None
+    site: Site | None = None
     gap: str | None = None
     crossings: Callable[[], list[str]] = list
 
@@ -145,27 +152,33 @@ class RaceWriter:
         if findings.blocks_checked < blocks:
             gap = f"a launch of {self.name} is too long for the race detector to follow to its end"
         crossings = partial(self._crossings, list(filter(None, findings.crossings)))
-        text = self._races(findings.races[: findings.race_count], args)
-        return LaunchRaces(self.name, text, gap, crossings)
+        races = self._distinct(findings.races[: findings.race_count])
+        if not races:
+            return LaunchRaces(self.name, gap=gap, crossings=crossings)
+        texts = [self._describe(each, args) for each in races[:_MOST_LISTED]]
+        if len(races) > _MOST_LISTED:
+            texts.append(f"and {len(races) - _MOST_LISTED} more")
+        place = _place(self.library, races[0].second.site)
+        line = source_lines(self.source).get(place, "")
+        site = Site(self.name, relocate(place, self.source), line, is_portable=False)
+        return LaunchRaces(self.name, relocate("\n".join(texts), self.source), site, gap, crossings)
 
-    def _races(self, races: Sequence[_Race], args: Sequence[Any]) -> str | None:
-        """A read that races with a write may also have come before it, which is not said again."""
+    def _distinct(self, races: Sequence[_Race]) -> list[_Race]:
+        """Return the first race between each two lines, and then the reads of unwritten memory.
+
+        A read that races with a write may also have come before it, which is not said again.
+        """
         races = [e for e in races if not (e.is_shared and e.address in _guards(self.library))]
         pairs = [each for each in races if not each.is_unwritten]
         racing = {party.site for each in pairs for party in (each.first, each.second)}
         unwritten = [e for e in races if e.is_unwritten and e.second.site not in racing]
-        places2text: dict[frozenset[str], str] = {}
+        places2race: dict[frozenset[str], _Race] = {}
         for race in [*pairs, *unwritten]:
-            parties = [race.second] if race.is_unwritten else [race.first, race.second]
-            places = frozenset(_place(self.library, each.site) for each in parties)
-            if places not in places2text:
-                places2text[places] = self._describe(race, parties, args)
-        texts = list(places2text.values())
-        if len(texts) > _MOST_LISTED:
-            texts[_MOST_LISTED:] = [f"and {len(texts) - _MOST_LISTED} more"]
-        return relocate("\n".join(texts), self.source) if texts else None
+            places = frozenset(_place(self.library, each.site) for each in race.parties)
+            places2race.setdefault(places, race)
+        return list(places2race.values())
 
-    def _describe(self, race: _Race, parties: Sequence[_Party], args: Sequence[Any]) -> str:
+    def _describe(self, race: _Race, args: Sequence[Any]) -> str:
         if race.is_unwritten:
             lines = [f"{self.name} reads shared memory that no thread of its block has written:"]
         elif race.is_shared:
@@ -175,7 +188,7 @@ class RaceWriter:
             lines = [
                 f"{self.name} has a race in global memory{f', at {element}' if element else ''}:"
             ]
-        for each in parties:
+        for each in race.parties:
             block = tuple(map(int, np.unravel_index(each.block, self.grid, order="F")))
             verb = AccessKind(each.kind).verb
             lines.append(

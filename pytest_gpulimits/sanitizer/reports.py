@@ -11,6 +11,7 @@ from ..diagnostics import SOURCE_NAME, relocate, source_lines
 from ..hardware.native.cupti import demangle
 from ..launch.audit import shortened
 from ..launch.origins import OwnKernel
+from ..sources import short_path
 
 _PREFIX = "========="
 _MOST_REPORTS, _MOST_LINES = 3, 6
@@ -111,7 +112,7 @@ def _with_source(line: str, source: str | None) -> str:
             short = f"{SOURCE_NAME}:{number}"
         if short in texts:
             return f"{start}{relocate(short, source)}, in {name}\n      {texts[short]}"
-    return f"{start}{file}:{number}, in {name}" + (f"\n      {text}" if text else "")
+    return f"{start}{short_path(file)}:{number}, in {name}" + (f"\n      {text}" if text else "")
 
 
 def _source_of(kernel: OwnKernel) -> str | None:

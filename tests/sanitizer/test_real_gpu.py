@@ -63,7 +63,7 @@ def test_a_fault_under_the_fence_has_its_line(pytester):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_an_overflow_in_a_torch_extension_has_its_line(pytester):
     result = run(pytester, "with_torch.py", "test_overflow")
-    assert_fails_with(result, "*memcheck reports*", "E * at */cuda.cu:*", "E * y[[]start + *")
+    assert_fails_with(result, "*memcheck reports*", "E * at *cuda.cu:*", "E * y[[]start + *")
 
 
 @pytest.mark.torch

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pytest_gpulimits.launch.origins import OwnKernel, is_own
 from pytest_gpulimits.sanitizer import reports
+from pytest_gpulimits.sources import short_path
 
 SOURCE = """
 extern "C" __global__ void k(float* y, int width) {
@@ -43,7 +44,7 @@ def test_a_fault_is_reported_once_at_the_line_of_the_users_file(place):
     assert described(place, SOURCE).splitlines()[:5] == [
         "compute-sanitizer's memcheck reports:",
         "  Invalid __global__ write of size 4 bytes",
-        f"    at {__file__}:13, in k",
+        f"    at {short_path(__file__)}:14, in k",
         "      y[start] = 1;",
         "    by thread (0,0,0) in block (2,0,0)",
     ]

@@ -16,6 +16,7 @@ from ...launch.device import Device, wave_size_of
 from ...launch.emulator_backend import finding_races
 from ...launch.origins import noting_origins
 from ...sanitizer import job, running
+from ...sources import Site
 from .journal import Journal
 from .launches import can_evaluate
 from .outcome import Inspection, Outcome, Status
@@ -59,8 +60,12 @@ class Inspected:
             wave_size_asked_at=waves.asked_at(),
             crossings=tuple(dict.fromkeys(line for each in launches for line in each.crossings())),
         )
-        kernel2race = {each.kernel: each.text for each in reversed(launches) if each.text}
-        return _with_races(outcome, list(kernel2race.values())[::-1], inspection)
+        kernel2race: dict[str, str] = {}
+        for each in launches:
+            if each.text:
+                kernel2race.setdefault(each.kernel, each.text)
+        site = next(filter(None, (each.site for each in launches)), None)
+        return _with_races(outcome, list(kernel2race.values()), site, inspection)
 
     def _evaluated(self, variation: Variation) -> Outcome:
         if not variation.mode.inspected:
@@ -68,14 +73,14 @@ class Inspected:
         with _finding_triton_races(with_stores=False) as found:
             outcome = self.inner.run(variation)
         inspection = Inspection(gap=next(iter(found.gaps.values()), None))
-        return _with_races(outcome, list(found.races.values()), inspection)
+        return _with_races(outcome, list(found.races.values()), found.site, inspection)
 
     def _on_gpu(self, variation: Variation) -> Outcome:
         """Here only results that vary show a race, so what the evaluator finds is a suspect."""
         mode, found = variation.mode, None
         with ExitStack() as stack:
             origins = stack.enter_context(noting_origins())
-            if mode.evaluates_all and can_evaluate():
+            if mode.inspected and mode.previewed and can_evaluate():
                 found = stack.enter_context(_finding_triton_races(with_stores=True))
             outcome = self.inner.run(variation)
         kernels = origins.own() if mode.inspected or outcome.fatal else []
@@ -129,7 +134,7 @@ def under_memcheck(variation: Variation, outcome: Outcome) -> Variation | None:
     return replace(checked, keeps_values=False)
 
 
-def with_line(fault: Outcome, checked: Outcome) -> Outcome:
+def with_memcheck(fault: Outcome, checked: Outcome) -> Outcome:
     """Return the outcome of a run that has faulted, with what memcheck said of the same run."""
     return replace(fault, notes=(*fault.notes, checked.text or running.NOTHING_FOUND))
 
@@ -157,7 +162,9 @@ def _finding_triton_races(*, with_stores: bool) -> Iterator["TritonRaces"]:
         yield found
 
 
-def _with_races(outcome: Outcome, races: list[str], inspection: Inspection) -> Outcome:
+def _with_races(
+    outcome: Outcome, races: list[str], site: Site | None, inspection: Inspection
+) -> Outcome:
     if races and outcome.status in (Status.OK, Status.OBSTACLE):
-        outcome = replace(outcome, status=Status.RACE, text="\n".join(races))
+        outcome = replace(outcome, status=Status.RACE, text="\n".join(races), site=site)
     return replace(outcome, inspection=inspection)

@@ -6,6 +6,7 @@ from enum import Enum
 
 from ...frameworks.toolkits.numpy import Measurement
 from ...launch.origins import OwnKernel
+from ...sources import Site
 from ..oracles.results import Result
 
 
@@ -34,11 +35,15 @@ class TritonKernels:
         variants: A key for each that Triton compiles separately.
         name2size: The size of each: bytes of machine code, or lines of TTIR if it was not launched.
         farthest: The farthest that an evaluated access went from its tensor's start, in elements.
+        configurations: The most that one of their autotuners has. Known if `Mode.tuning` is set.
+        chosen: Each autotuned kernel's name and configuration in that run, as text.
     """
 
     variants: frozenset[Hashable] = frozenset()
     name2size: Mapping[str, int] = field(default_factory=dict)
     farthest: int = 0
+    configurations: int = 0
+    chosen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,10 +77,13 @@ class Outcome:
     Attributes:
         text: A sentence on what happened, unless the status is OK.
         notes: More lines for a failure's message.
+        site: The line at which it went wrong, if that is known.
+        limit: For a bad launch, the short name of the limit that it broke, if that is known.
         fatal: Whether the run left this process's GPU unusable, or killed the process.
         can_trace: Whether a run with synchronous launches might name the kernel that faulted.
         results: What the op gave, by name.
         unread: The names of what it returned in a form that cannot be read, such as a sparse array.
+        differentiable: The names of the results that a backward pass can start from.
         changed: The names of the arguments that it changed.
         evaluated: Whether its Triton launches were only evaluated. Results then have no values.
         seconds: How long it took, with any compiling. For a timeout, the limit.
@@ -89,11 +97,14 @@ class Outcome:
     can_trace: bool = False
     results: Mapping[str, Result] = field(default_factory=dict)
     unread: tuple[str, ...] = ()
+    differentiable: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     evaluated: bool = False
     seconds: float = 0
     measurement: Measurement = field(default_factory=Measurement)
     triton: TritonKernels = TritonKernels()
+    site: Site | None = None
+    limit: str | None = None
     inspection: Inspection = Inspection()
 
     @property

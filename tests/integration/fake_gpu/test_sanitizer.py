@@ -93,9 +93,9 @@ def test_sound_after_a_race(gpu_check):
         [
             "E * races: the example, under compute-sanitizer's racecheck",
             "E * compute-sanitizer's racecheck reports:",
-            "E * Race reported between Write access at */own.cu:1, in transpose(float*)",
+            "E * Race reported between Write access at own.cu:1, in transpose(float*)",
             "E * s[[]t] = x[[]i];",
-            "E * and Read access at */own.cu:2, in transpose(float*)",
+            "E * and Read access at own.cu:2, in transpose(float*)",
             "E * y[[]i] = s[[]127 - t];",
         ],
         consecutive=True,
@@ -111,7 +111,7 @@ def test_it(gpu_check):
     result.assert_outcomes(failed=1)
     assert calls == ["memcheck k"]
     result.stdout.fnmatch_lines(
-        ["E * k was running *", "E * at */own.cu:3, in k", "E * y[[]row * width] = 0;"]
+        ["E * k was running *", "E * at own.cu:3, in k", "E * y[[]row * width] = 0;"]
     )
 
 
@@ -119,7 +119,7 @@ def test_a_fault_under_the_fence_gets_its_line(sanitized):
     result, calls = sanitized('def test_it(): launch("k", faults=True)', "--gpu-fence")
     result.assert_outcomes(failed=1)
     assert calls == ["memcheck k"]
-    result.stdout.fnmatch_lines(["k faulted *", "* at */own.cu:3, in k", "* y[[]row * width] = 0;"])
+    result.stdout.fnmatch_lines(["k faulted *", "* at own.cu:3, in k", "* y[[]row * width] = 0;"])
 
 
 def test_a_sanitizer_that_cannot_run_leaves_the_trial_not_checked(sanitized, monkeypatch):

@@ -84,7 +84,8 @@ def _grown(call: Variation, growth: Growth, length: int) -> Variation:
     """Return the call at that length, with zeros around its arrays and no oracle."""
     assert isinstance(call.memory, GuardedMemory)
     return replace(
-        call.in_mode(upstream=call.mode.upstream and growth.upstream(length)),
+        call,
+        mode=growth.mode(call.mode, length),
         what=f"{growth.what} at length {length:,}",
         layouts=growth.layouts(length),
         memory=replace(call.memory, poisons=False),
@@ -106,7 +107,9 @@ def _filling_length(subject: Subject, growth: Growth) -> Steps[int]:
         peak = (yield run.as_experiment()).outcome.measurement.peak
         if not subject.measurable or peak > 2 * subject.peak * short / growth.axes.size:
             factor = math.sqrt(factor)
-    full, part = (max(short, growth.round_down(short * factor / n)) for n in (1, _TRIAL_DIVISOR))
+    wanted = min(short * factor, growth.longest)
+    lengths = [growth.round_down(wanted / n) for n in (1, _TRIAL_DIVISOR)]
+    full, part = (n if n > short and growth.axes.allows(n) else short for n in lengths)
     for number in range(2):  # The first run may compile.
         trial = _grown(subject.base, growth, part).in_mode(repeat=number)
         if (yield trial.as_experiment()).outcome.seconds < _SLOW_SECONDS:

@@ -21,7 +21,7 @@ def explained(subject: Subject, call: Variation) -> Steps[Observation]:
     suspects: tuple[str, ...] = ()
     if seen.evidence.comparison.differences and seen.outcome.triton.variants:
         for each in subject.base, call:
-            looked = each.in_mode(evaluates_all=True, repeat=0).as_experiment()
+            looked = each.in_mode(inspected=True, previewed=True, repeat=0).as_experiment()
             if suspects := (yield looked).outcome.inspection.suspects:
                 break
     return (yield replace(call, notes=(_NOTE, *suspects)))
