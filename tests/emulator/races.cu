@@ -4,7 +4,8 @@
 // A name says what must be found: shared_ or global_ for a race there, unwritten_ for a read of
 // shared memory that has no value, and sound_ for nothing. The lines that must be named end in !.
 
-#define CASE(name) __device__ void name(const float* x, float* y, int* n, int t, int i)
+#define CASE(name) \
+  __device__ __noinline__ void name(const float* x, float* y, int* n, int t, int i)
 #define WAVE (warpSize == 32 ? 0xffffffffull : ~0ull)
 
 // Reductions.
