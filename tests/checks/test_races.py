@@ -85,6 +85,7 @@ def test_races_and_assumed_wave_sizes_fail_with_their_lines(pytester):
         [
             "*_ test_no_barrier _*",
             *race,
+            "E * finding sums:races/race;*",
             "*_ test_more_blocks _*",
             "E * races: * at length 15",
             "E * k has a race in global memory, at element 15 of argument 2:",

@@ -30,7 +30,7 @@ _AT_GRID_LIMIT = range(2**16, 2**16 + 2**13)
 _NOT_OF_THE_CALL = {
     *("upstream", "in_place", "seed", "repeat", "delay", "is_first", "raises", "forks"),
     *("measured", "traced", "evaluated", "near_misses", "every_access", "previewed"),
-    *("integers", "reference_gives"),
+    *("integers", "reference_gives", "inspected", "sanitizer", "kernels"),
 }
 
 

@@ -69,7 +69,8 @@ def ids(gpu_device):
 
 def test_sound(gpu_check, x):
     trials = gpu_check.limits(Copy.apply, x.requires_grad_(), tl.int64).trials
-    assert {t.probe for t in trials if t.verdict == "passed"} == {"axes", "strides", "bounds"}
+    passed = {t.probe for t in trials if t.verdict == "passed"}
+    assert passed == {"races", "shapes", "modes", "axes", "strides", "bounds"}
     assert {t.verdict for t in trials} == {"passed", "refused"}
     assert any("past 2^32 elements" in t.what and t.verdict == "passed" for t in trials)
 

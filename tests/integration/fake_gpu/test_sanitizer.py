@@ -89,6 +89,7 @@ def test_sound_after_a_race(gpu_check):
     result.assert_outcomes(passed=3, failed=1, warnings=0)
     assert calls == ["racecheck _Z9transposePf", "racecheck k", "synccheck k"]
     assert list(base.rglob("kept"))
+    result.stdout.fnmatch_lines(["E * finding *:races/race;*"])
     result.stdout.fnmatch_lines(
         [
             "E * races: the example, under compute-sanitizer's racecheck",
