@@ -21,6 +21,11 @@ _FINDING = re.compile(
     r"Race reported between|Barrier error detected|Invalid __\w+__ |Potential invalid __shared__"
     r"|Out-of-range \w+ |Misaligned |Stack overflow"
 )
+# An error of the sanitizer's own. How the process ended does not matter, as it ends abruptly.
+_COMPLAINT = re.compile(
+    r"(?:Error|Fatal|Internal Sanitizer Error): (?!process didn't terminate|couldn't find exit)",
+    re.IGNORECASE,
+)
 # A place in a kernel's code. The second form is that of older releases.
 _PLACE = re.compile(
     r"""(?: (?<=at\ ) | (?<=Frame:) | (?<=Frame:\ ) )
@@ -52,8 +57,7 @@ def paragraphs(log: str) -> list[list[str]]:
 def complaint(log: str) -> str | None:
     """Return the sanitizer's first error about itself, such as that it cannot use the device."""
     firsts = (lines[0] for lines in paragraphs(log) if not _FINDING.search(lines[0]))
-    own = r"(?:Error|Fatal|Internal Sanitizer Error): (?!process didn't terminate)"
-    return next((line for line in firsts if re.match(own, line, re.I)), None)
+    return next(filter(_COMPLAINT.match, firsts), None)
 
 
 def describe(log: str, tool: str, kernels: Sequence[OwnKernel]) -> str | None:

@@ -25,6 +25,7 @@ FAULT = """\
 """
 END = """\
 ========= Error: process didn't terminate successfully
+========= Error: couldn't find exit code.
 ========= Target application returned an error
 ========= ERROR SUMMARY: 2 errors
 """
