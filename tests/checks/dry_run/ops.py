@@ -69,7 +69,8 @@ def ids(gpu_device):
 
 def test_sound(gpu_check, x):
     trials = gpu_check.limits(Copy.apply, x.requires_grad_(), tl.int64).trials
-    assert {t.probe for t in trials if t.verdict == "passed"} == {"axes", "strides", "bounds"}
+    passed = {t.probe for t in trials if t.verdict == "passed"}
+    assert passed == {"races", "shapes", "modes", "axes", "strides", "bounds"}
     assert {t.verdict for t in trials} == {"passed", "refused"}
     assert any("past 2^32 elements" in t.what and t.verdict == "passed" for t in trials)
 
@@ -216,3 +217,17 @@ def test_a_cuda_tensor(gpu_device):
 def test_an_unreadable_triton(gpu_check, x, monkeypatch):
     monkeypatch.delattr("triton.compiler.ASTSource")
     gpu_check.limits(copy, x.half())
+
+
+@triton.jit
+def add_rows(x, y):
+    columns = tl.arange(0, 16)
+    tl.store(y + columns, tl.load(y + columns) + tl.load(x + tl.program_id(0) * 16 + columns))
+
+
+def test_race(gpu_check):
+    def column_sums(x):
+        add_rows[(len(x),)](x, y := x.new_zeros(16))
+        return y
+
+    gpu_check.limits(column_sums, torch.ones(3, 16), only="races")
