@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .launch.current import get_device
     from .launch.device import Device
     from .launch.planner import CapPolicy, Launch
+    from .writing.data.saved import SavedArrays
 
 __all__ = [
     "Arrays",
@@ -29,6 +30,7 @@ __all__ = [
     "KernelError",
     "Launch",
     "LaunchLimitError",
+    "SavedArrays",
     "SizeRefusedError",
     "assert_close",
     "get_device",
@@ -44,6 +46,7 @@ _NAME2MODULE = {
     "KernelError": ".exceptions",
     "Launch": ".launch.planner",
     "LaunchLimitError": ".exceptions",
+    "SavedArrays": ".writing.data.saved",
     "SizeRefusedError": ".exceptions",
     "assert_close": ".arrays.compare.assertion",
     "get_device": ".launch.current",

@@ -10,7 +10,7 @@ from .hooks import compat
 
 compat.stop_rewriting("pytest_gpulimits")  # Before the imports that it makes faster.
 
-from .hooks import dry_run, markers, options
+from .hooks import dry_run, markers, options, writing
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.isolation import start
 from .hooks.jax_preallocation import BeforeCollection
@@ -56,6 +56,7 @@ def pytest_start_dry_run(early_config: pytest.Config) -> None:
     # A conftest.py may import a kernel library, which asks about the device as it loads.
     if not early_config.known_args_namespace.noconftest:
         dry_run.start(early_config, options.read_dry_run(early_config))
+        writing.start(early_config, options.read_writing(early_config))
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
@@ -98,5 +99,6 @@ def pytest_configure(config: pytest.Config) -> None:
         register(Summary(run, collector), "gpulimits-summary")
         if run.settings.timeout and not (run.settings.all_tests or run.settings.fence):
             register(UnusedTimeout(), "gpulimits-timeout")
+    writing.register(run)
     register(lifecycle, "gpulimits-lifecycle")
     register(recorder, "gpulimits-recorder")  # Later, so that its hooks wrap the lifecycle's.

@@ -1,13 +1,19 @@
 """Start `--gpu-dry-run`. Without that option, neither torch nor Triton is imported or patched."""
 
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import pytest
 
-from ..exceptions import InputError
+from ..exceptions import InputError, UnsupportedError
 from ..launch import current
 from .options import Settings
+from .reporting.selection import uses_gpu_check
+from .state import run_key
+
+if TYPE_CHECKING:
+    from ..triton.capture.dry_run import DryRun
 
 _started_key = pytest.StashKey[bool]()
 
@@ -31,28 +37,46 @@ def start(config: pytest.Config, settings: Settings) -> None:
         raise pytest.UsageError(f"--gpu-dry-run: {error}") from None
     current.dry_runs.append(dry_run)
     stack.callback(current.dry_runs.remove, dry_run)
-    config.pluginmanager.register(_CudaExamples(dry_run.cuda_means_cpu))
+    config.pluginmanager.register(_CudaTensors(dry_run))
 
 
-class _CudaExamples:
-    """Lets test modules, and the tests that use `gpu_check`, make their examples on "cuda".
+class _CudaTensors:
+    """Lets test modules and tests make their tensors on "cuda".
 
-    Any other test that asks for such a tensor is stopped, as it would pass having used no GPU.
+    A test that does, and that checks no op, is skipped: at its first launch, or else at its end,
+    as it would pass having used no GPU.
     """
 
-    def __init__(self, cuda_means_cpu: Callable[[], AbstractContextManager[object]]) -> None:
-        self._cuda_means_cpu = cuda_means_cpu
+    def __init__(self, dry_run: "DryRun") -> None:
+        self._dry_run = dry_run
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, object, object]:
-        with self._cuda_means_cpu():
+        with self._dry_run.plain_test(says_cuda=False):
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
-        if "gpu_check" not in getattr(item, "fixturenames", ()):
-            return (yield)
-        with self._cuda_means_cpu():
-            return (yield)
+        try:
+            with self._dry_run.plain_test(says_cuda=not uses_gpu_check(item)):
+                return (yield)
+        except UnsupportedError as error:
+            pytest.skip(str(error))
 
-    pytest_runtest_call = pytest_runtest_setup
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        if item.config.stash[run_key].settings.write_checks:  # That has a mode of its own.
+            return (yield)
+        if uses_gpu_check(item):
+            with self._dry_run.cuda_means_cpu():
+                return (yield)
+        checks = self._dry_run.checks
+        try:
+            with self._dry_run.plain_test(says_cuda=True) as mode:
+                result = yield
+        except UnsupportedError as error:
+            pytest.skip(str(error))
+        if mode.has_used_cuda and self._dry_run.checks == checks:
+            pytest.skip('--gpu-dry-run has no GPU, so its tensors on "cuda" were on the CPU')
+        return result

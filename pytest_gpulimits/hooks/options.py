@@ -38,6 +38,8 @@ class Settings(NamedTuple):
     isolate: bool | None = None  # None means on only where a fault aborts the process.
     timeout: float = 0
     dry_run: bool = False
+    write_checks: tuple[str, ...] = ()
+    checks_dir: Path | None = None  # None means gpu_checks, where pytest was started.
 
 
 # These import late, as most runs set no option and should not pay for the tables.
@@ -77,6 +79,13 @@ def _seconds(text: str) -> float:
     if match is None:
         raise InputError(f"{text!r} is not a number of seconds; write 0 or more, such as 60 or 0.5")
     return float(match[1])
+
+
+def _packages(text: str) -> tuple[str, ...]:
+    names = tuple(text.replace(",", " ").split())
+    if not names or not all(part.isidentifier() for name in names for part in name.split(".")):
+        raise InputError(f"{text!r} is not a package's import name; write one such as liger_kernel")
+    return names
 
 
 class _Option(NamedTuple):
@@ -130,6 +139,10 @@ _OPTIONS = (
     _Option(
         "dry_run", None, _switch, "Make gpu_check.limits evaluate Triton launches, with no GPU."
     ),
+    _Option(
+        "write_checks", "PACKAGE", _packages, "Write checks from the tests' calls of this package."
+    ),
+    _Option("checks_dir", "DIR", Path, "Where --gpu-write-checks writes (default gpu_checks)."),
 )
 
 
@@ -179,6 +192,12 @@ def read_dry_run(early_config: pytest.Config) -> Settings:
     return _read(early_config, flags, both) if alone.dry_run else alone
 
 
+def read_writing(early_config: pytest.Config) -> Settings:
+    """Read --gpu-write-checks alone, before any conftest.py is loaded."""
+    wanted = [each for each in _OPTIONS if each.name == "write_checks"]
+    return _read(early_config, early_config.known_args_namespace, wanted)
+
+
 def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -> Settings:
     values: dict[str, Any] = {}
     origins = {}
@@ -201,6 +220,8 @@ def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -
         values.setdefault("rules", False)
     if values.get("dry_run") and "emulate" not in values:
         values["emulate"], origins["emulate"] = _emulate("sm_90"), origins["dry_run"]
+    if values.get("write_checks"):  # So that a fault ends one test, and not the run.
+        values["all_tests"] = True
     settings = Settings(**values)
     if settings.require and settings.emulate:
         raise pytest.UsageError(

@@ -75,6 +75,11 @@ class _Driver:
             "max_num_regs": 65536,
             "multiprocessor_count": device.multiprocessors,
             "warpSize": device.wave_size,
+            "arch": device.arch,
+            "max_threads_per_sm": 2048,
+            "sm_clock_rate": 1_980_000,
+            "mem_clock_rate": 2_619_000,
+            "mem_bus_width": 5120,
         }
         self.utils = SimpleNamespace(get_device_properties=lambda ordinal: properties)
 
@@ -91,6 +96,12 @@ class _Driver:
         import torch
 
         return torch.device("cuda", 0)
+
+    def get_device_interface(self) -> Any:
+        return sys.modules["torch"].cuda
+
+    def get_device_capability(self, ordinal: int = 0) -> Any:
+        return self.get_device_interface().get_device_capability()
 
     def get_benchmarker(self) -> None:
         """Triton 3.3 asks for this when it decorates a kernel. Nothing is benchmarked."""

@@ -116,6 +116,11 @@ def evaluate_launch(
     return written
 
 
+def written_by(call: KernelCall) -> list[Any]:
+    """Return the tensors that a launch may write, with no evaluation."""
+    return _bound(call)[1]
+
+
 def write_integers(call: KernelCall) -> list[Any]:
     """Compute the indices that a launch writes to tensors on the host. Return those tensors."""
     parsed, tensors = _parsed(call.ttir), tensors_of(call)

@@ -39,6 +39,10 @@ def cuda_queries(device: DeviceInfo) -> list[Patch]:
         max_threads_per_multi_processor=arch.multiprocessor_threads,
         shared_memory_per_block=arch.default_shared_bytes,
         shared_memory_per_block_optin=arch.shared_bytes,
+        shared_memory_per_multiprocessor=arch.shared_bytes,
+        regs_per_multiprocessor=65536,
+        L2_cache_size=50 * 2**20,
+        uuid="00000000-0000-0000-0000-000000000000",
     )
 
     def is_available() -> bool:
@@ -53,7 +57,6 @@ def cuda_queries(device: DeviceInfo) -> list[Patch]:
 
     answers = {
         "current_device": 0,
-        "current_stream": SimpleNamespace(cuda_stream=0, synchronize=lambda: None),
         "device_count": 1,
         "get_device_capability": (properties.major, properties.minor),
         "get_device_name": properties.name,
@@ -86,8 +89,9 @@ class CudaMeansCpu(TorchFunctionMode):  # type: ignore[misc]
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = dict(kwargs or {})
-        if func is torch.Tensor.cuda:
+        if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
             return args[0]
+        kwargs.pop("pin_memory", None)
         if func is torch.Tensor.to:
             args = [_on_cpu(each) for each in args]
         if "device" in kwargs:

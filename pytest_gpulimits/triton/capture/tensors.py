@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -58,11 +59,11 @@ def holds_integers(tensor: Any) -> bool:
     return not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
 
 
-def is_affordable(tensor: Any) -> bool:
+def is_affordable(tensor: Any, most_floats: int = _MOST_FLOATS) -> bool:
     """Whether the tensor is small enough for its values to be computed."""
     if holds_integers(tensor):
         return bool(tensor.numel() * tensor.itemsize <= MOST_INTEGER_BYTES)
-    return bool(tensor.numel() <= _MOST_FLOATS)
+    return bool(tensor.numel() <= most_floats)
 
 
 def untouched(nbytes: int) -> Any:
@@ -92,6 +93,7 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
         _made: Gets the shape and item size of each tensor that is made.
         _allocate: Gives a flat tensor of that many bytes, which takes little or no memory.
         _reenter: Gives a context in which a custom operator's Python code is treated as the op's.
+        _is_affordable: Whether a tensor is small enough for its values to be computed.
     """
 
     def __init__(
@@ -99,8 +101,10 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
         made: set[tuple[tuple[int, ...], int]],
         allocate: Callable[[int], Any],
         reenter: Callable[[], AbstractContextManager[Any]] = nullcontext,
+        most_floats: int = _MOST_FLOATS,
     ) -> None:
         super().__init__()
+        self._is_affordable = partial(is_affordable, most_floats=most_floats)
         self._made, self._allocate, self._reenter = made, allocate, reenter
 
     @classmethod
@@ -119,7 +123,7 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
 
         reads_values = not (name.endswith("_like") or name.startswith("new_"))
         inputs = _tensors((args, kwargs)) if reads_values else []
-        computable = all(is_known(each) and is_affordable(each) for each in inputs)
+        computable = all(is_known(each) and self._is_affordable(each) for each in inputs)
         try:
             shapes, meta2real = _on_meta(func, args, kwargs)
         except Exception as error:
@@ -131,7 +135,7 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
             raise
         outputs = _tensors(shapes)
         self._made.update((tuple(e.shape), e.itemsize) for e in outputs if id(e) not in meta2real)
-        if computable and all(map(is_affordable, outputs)):
+        if computable and all(map(self._is_affordable, outputs)):
             return func(*args, **kwargs)
 
         for position, parameter in enumerate(func._schema.arguments):

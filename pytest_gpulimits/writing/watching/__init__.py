@@ -1,0 +1,1 @@
+"""See the calls that tests make into a package, and the kernels that those launch."""
