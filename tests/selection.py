@@ -38,6 +38,7 @@ MARKER2PLACES = {
         "mutants",
         "report/test_page.py",
         "report/test_page_of_real_runs.py",
+        "writing/test_writing.py",
     ],
     "floors": [
         "arrays/compare/test_assertion.py",

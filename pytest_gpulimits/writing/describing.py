@@ -315,7 +315,7 @@ class Description:
             return self._constructor(
                 partial, name, [value.func, *value.args], value.keywords, depth
             )
-        fields = value._asdict() if isinstance(value, tuple) else _fields(value)
+        fields = value._asdict() if hasattr(value, "_asdict") else _fields(value)
         if self._seen.import_of(kind):
             arguments = _constructor_arguments(value, fields)
         elif callable(value) or isinstance(value, tuple) or _has_methods(kind):

@@ -106,14 +106,16 @@ def import_block(imports: Iterable[Import], packages: Collection[str]) -> str:
         root = module.partition(".")[0]
         section = 0 if root in sys.stdlib_module_names else 2 if root in roots else 1
         section2imports[section].add((module, name))
+    # The package is imported whole only so that it registers its operators.
+    notes = "", "", "  # noqa: F401"
+    parts = [_statements(section2imports[section], note) for section, note in enumerate(notes)]
     # A sorter may take the package for the project's own or for a library. This suits both.
-    parts = [_statements(section2imports[section]) for section in range(3)]
     rest = "\n# isort: split\n".join(filter(None, parts[1:]))
     return "\n".join(filter(None, [parts[0], rest]))
 
 
-def _statements(imports: Collection[Import]) -> str:
-    found = [f"import {module}" for module, name in sorted(imports) if not name]
+def _statements(imports: Collection[Import], note: str) -> str:
+    found = [f"import {module}{note}" for module, name in sorted(imports) if not name]
     for module in sorted({module for module, name in imports if name}, key=_natural):
         names = [name for source, name in imports if source == module and name]
         # isort's order: constants, classes, and then functions.

@@ -100,7 +100,7 @@ def test_the_reproducer_is_for_a_gpu(run):
         ("own_error", "raises ValueError: rows must be short and contiguous"),
         ("a_probe_that_needs_a_gpu", "a dry run cannot show this"),
         ("a_launch_outside_a_check", "runs no Triton kernel"),
-        ("a_cuda_tensor", "device=gpu_device.torch_device"),
+        ("a_cuda_tensor", 'its tensors on "cuda" were on the CPU'),
         ("an_unreadable_triton", f"cannot read Triton {triton.__version__}"),
     ],
 )

@@ -64,11 +64,16 @@ class TestWatcher:
         try:
             with self._watcher.watching(calls):
                 return (yield)
-        except pytest.fail.Exception:  # As from `pytest.raises`, if a bad call was not refused.
-            self._watcher.discard(calls)
-            raise
         except EnoughCalls:
             pytest.skip(f"{_WATCHED}, and stopped it after {MOST_CALLS}")
+        except pytest.exit.Exception:
+            raise
+        except (Exception, pytest.fail.Exception) as error:
+            if isinstance(error, pytest.fail.Exception):
+                self._watcher.discard(calls)  # `pytest.raises` may have expected a refusal.
+            first_line = str(error).strip().partition("\n")[0]
+            calls.error = f"{type(error).__name__}: {first_line[:200]}"
+        pytest.skip(f"{_WATCHED}, up to {calls.error}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -78,16 +83,12 @@ class TestWatcher:
         calls = item.stash.get(_calls_key, None)
         if call.when != "call" or calls is None:
             return report
-        error = None
-        if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
-            error = call.excinfo.exconly().partition("\n")[0][:200]
-        if error or not report.skipped:
-            reason = f"{_WATCHED}, up to {error}" if error else _WATCHED
-            outcomes.make_skipped(report, item, reason)
+        if not report.skipped or hasattr(report, "wasxfail"):
+            outcomes.make_skipped(report, item, _WATCHED)
         facts = {
             "examples": calls.examples,
             "op2reason": calls.op2reason,
-            "error": None if calls.launching else error,
+            "error": None if calls.launching else calls.error,
             "left_out": self._left_out,
         }
         setattr(report, CALLS, json.dumps(facts))

@@ -18,7 +18,7 @@ SAMPLE_ELEMENTS = 2**16
 _FEW_ELEMENTS = 512
 _QUANTILES = 257
 _FEW_DISTINCT = 16  # So few different values are flags or codes, and none is drawn between them.
-_PATTERN = 12  # How many times more than by chance the means of an axis's slices must vary.
+_DEVIATIONS = 8  # By how many the variance of the means of an axis's slices must exceed chance.
 _NORMALISED = 0.15  # How far a measure may vary between rows, as a share of what it does by chance.
 
 
@@ -92,7 +92,8 @@ def _has_pattern(values: Any) -> bool:
     variance = values.var()
     for axis, length in enumerate(values.shape):
         slices = np.moveaxis(values, axis, 0).reshape(length, -1)
-        if slices.mean(axis=1).var() * slices.shape[1] > _PATTERN * variance > 0:
+        by_chance = variance * (1 + _DEVIATIONS * math.sqrt(2 / length))
+        if slices.mean(axis=1).var() * slices.shape[1] > by_chance > 0:
             return True
         # Between independent values, the mean square of the steps is twice the variance.
         if length > 1 and np.square(np.diff(slices, axis=0)).mean() < variance:

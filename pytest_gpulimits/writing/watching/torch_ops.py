@@ -3,7 +3,7 @@
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
@@ -105,7 +105,7 @@ class TorchOps:
         def init(module: Any, /, *args: Any, **kwargs: Any) -> None:
             __tracebackhide__ = True
             usual_init(module, *args, **kwargs)
-            if type(module) is kind and kind.__hash__:
+            if type(module) is kind and isinstance(module, Hashable):
                 made = Construction(args, kwargs, plain_attributes(module))
                 self._module2construction[module] = made
 
@@ -119,7 +119,7 @@ class TorchOps:
         return op
 
     def construction_of(self, module: Any) -> Construction | None:
-        return self._module2construction.get(module) if type(module).__hash__ else None
+        return self._module2construction.get(module) if isinstance(module, Hashable) else None
 
 
 @contextmanager

@@ -31,8 +31,8 @@ class TestCalls:
     is_mocking: whether it patches things, so that its calls may not be valid elsewhere.
     examples: its calls that are better than any which this process had seen with their options.
     op2reason: why a call of each of these ops could not be written down.
-    calls: how many of its calls were of ops, written down or not.
-    launching: how many of those launched kernels.
+    launching: how many of its calls of ops have launched kernels.
+    error: the first line of the error that ended it, if one did.
     """
 
     __test__ = False
@@ -43,8 +43,8 @@ class TestCalls:
     thread: int = field(default_factory=threading.get_ident)
     examples: list[ExampleCall] = field(default_factory=list)
     op2reason: dict[str, str] = field(default_factory=dict)
-    calls: int = 0
     launching: int = 0
+    error: str | None = None
 
 
 class CallWatcher:
@@ -151,7 +151,6 @@ class CallWatcher:
         with self._inside():
             result = make()
         has_kernels = self._kernels > kernels or _hides_launches([*args, *kwargs.values()])
-        test.calls += 1
         test.launching += has_kernels
         if description and (has_kernels or _holds_array(result)):
             rank = test.is_mocking, not description.is_faithful, size
@@ -171,7 +170,6 @@ class CallWatcher:
             result = make()
         finally:
             self._is_nested = was_nested
-        test.calls += 1
         if self._kernels > kernels or _holds_array(result):
             test.op2reason.setdefault(call.op.id, reason)
         return result
