@@ -1,4 +1,4 @@
-# Check Triton kernels on every pull request, with no GPU. See docs/triton.md.
+# Check Triton kernels on every pull request, with no GPU. See docs/libraries.md.
 name: dry run
 
 on: pull_request
@@ -19,5 +19,7 @@ jobs:
       # Also install pytest-gpulimits, if your project's own requirements do not.
       # torch's CPU build will do, and is a much smaller download.
       - run: pip install torch triton -e .
-      # These are the tests that call gpu_check.limits.
-      - run: pytest tests/limits --gpu-dry-run -rs
+      # This adds to the committed gpu_checks/, so a new op is checked in its own pull request.
+      - run: pytest tests -n auto --gpu-dry-run --gpu-write-checks=my_library
+      # The findings that the committed gpulimits.toml accepts do not fail this step.
+      - run: pytest gpu_checks -n auto --gpu-dry-run -rs

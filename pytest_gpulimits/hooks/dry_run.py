@@ -8,6 +8,7 @@ import pytest
 
 from ..exceptions import InputError, UnsupportedError
 from ..launch import current
+from . import outcomes
 from .options import Settings
 from .reporting.selection import uses_gpu_check
 from .state import run_key
@@ -57,11 +58,8 @@ class _CudaTensors:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
-        try:
-            with self._dry_run.plain_test(says_cuda=not uses_gpu_check(item)):
-                return (yield)
-        except UnsupportedError as error:
-            pytest.skip(str(error))
+        with self._dry_run.plain_test(says_cuda=not uses_gpu_check(item)):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -72,11 +70,18 @@ class _CudaTensors:
             with self._dry_run.cuda_means_cpu():
                 return (yield)
         checks = self._dry_run.checks
-        try:
-            with self._dry_run.plain_test(says_cuda=True) as mode:
-                result = yield
-        except UnsupportedError as error:
-            pytest.skip(str(error))
+        with self._dry_run.plain_test(says_cuda=True) as mode:
+            result = yield
         if mode.has_used_cuda and self._dry_run.checks == checks:
-            pytest.skip('--gpu-dry-run has no GPU, so its tensors on "cuda" were on the CPU')
+            raise UnsupportedError('a dry run has no GPU, so its tensors on "cuda" were on the CPU')
         return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Skip a test that the dry run has stopped, even if it is no GPU test."""
+        report = yield
+        if call.excinfo and call.excinfo.errisinstance(UnsupportedError):
+            outcomes.make_skipped(report, item, str(call.excinfo.value))
+        return report

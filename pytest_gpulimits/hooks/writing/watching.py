@@ -65,15 +65,15 @@ class TestWatcher:
             with self._watcher.watching(calls):
                 return (yield)
         except EnoughCalls:
-            pytest.skip(f"{_WATCHED}, and stopped it after {MOST_CALLS}")
+            calls.ending = f"its first {MOST_CALLS} calls that launch kernels"
         except pytest.exit.Exception:
             raise
         except (Exception, pytest.fail.Exception) as error:
             if isinstance(error, pytest.fail.Exception):
                 self._watcher.discard(calls)  # `pytest.raises` may have expected a refusal.
             first_line = str(error).strip().partition("\n")[0]
-            calls.error = f"{type(error).__name__}: {first_line[:200]}"
-        pytest.skip(f"{_WATCHED}, up to {calls.error}")
+            calls.ending = f"{type(error).__name__}: {first_line[:200]}"
+        pytest.skip()  # A failure would take long to format. The report is given its reason below.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -83,12 +83,14 @@ class TestWatcher:
         calls = item.stash.get(_calls_key, None)
         if call.when != "call" or calls is None:
             return report
-        if not report.skipped or hasattr(report, "wasxfail"):
+        if calls.ending:
+            outcomes.make_skipped(report, item, f"{_WATCHED}, up to {calls.ending}")
+        elif not report.skipped or hasattr(report, "wasxfail"):
             outcomes.make_skipped(report, item, _WATCHED)
         facts = {
             "examples": calls.examples,
             "op2reason": calls.op2reason,
-            "error": None if calls.launching else calls.error,
+            "error": None if calls.launching or calls.examples else calls.ending,
             "left_out": self._left_out,
         }
         setattr(report, CALLS, json.dumps(facts))

@@ -32,7 +32,7 @@ class TestCalls:
     examples: its calls that are better than any which this process had seen with their options.
     op2reason: why a call of each of these ops could not be written down.
     launching: how many of its calls of ops have launched kernels.
-    error: the first line of the error that ended it, if one did.
+    ending: what ended it early, such as the first line of an error.
     """
 
     __test__ = False
@@ -44,7 +44,7 @@ class TestCalls:
     examples: list[ExampleCall] = field(default_factory=list)
     op2reason: dict[str, str] = field(default_factory=dict)
     launching: int = 0
-    error: str | None = None
+    ending: str | None = None
 
 
 class CallWatcher:
