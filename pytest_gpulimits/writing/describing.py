@@ -2,171 +2,41 @@
 
 import base64
 import builtins
-import dataclasses
 import enum
 import functools
 import inspect
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..frameworks import named
 from ..frameworks.protocol import Framework
-from ..frameworks.toolkits import toolkit_for
 from . import source
-from .choosing import option_of, size_of
+from .calls import (
+    MOST_DEPTH,
+    MOST_ITEMS,
+    PLAIN,
+    CallOutline,
+    SeenCall,
+    Surroundings,
+    autocast_code,
+    fields_of,
+    is_module,
+    is_record,
+    module_state,
+    named_arguments,
+    plain_attributes,
+    tracks_gradients,
+)
 from .data import archive
 from .data.taking import CannotWrite, array_framework, strides_of, take
-from .records import SAVED, ExampleCall, OpName
+from .records import SAVED, ExampleCall
 from .source import Brackets, Code, Import
 
 _MOST_ELEMENTS = 2**28  # Of all the arrays of a call.
-_MOST_ITEMS = 256  # Of a list.
-_MOST_DEPTH = 8
-_PLAIN = bool | int | float | str | None
-
-
-class Construction(NamedTuple):
-    """How a torch module was made, and its plain attributes just after that."""
-
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
-    attributes: Mapping[str, object]
-
-
-class Surroundings(NamedTuple):
-    """What must be known of the run to write a call down.
-
-    emulated: whether the device's arrays are on the host.
-    is_known: whether a torch tensor's values were computed.
-    import_of: the import that gives a class or a function, if a check can import it.
-    construction_of: how a torch module was made, if that was seen.
-    """
-
-    emulated: bool
-    is_known: Callable[[Any], bool]
-    import_of: Callable[[Any], Import | None]
-    construction_of: Callable[[Any], Construction | None]
-
-
-class SeenCall(NamedTuple):
-    """A call that is about to be made. `target` is the callable itself."""
-
-    op: OpName
-    target: Any
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
-
-
-def is_module(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.nn.Module)
-
-
-def plain_attributes(module: Any) -> dict[str, object]:
-    """Return a torch module's settings, and the type of each module in it, by their paths."""
-    found: dict[str, object] = {}
-    for path, each in module.named_modules():
-        found[path] = type(each)
-        for key, value in vars(each).items():
-            if isinstance(value, _PLAIN) and source.is_name(key) and not key.startswith("_"):
-                found[f"{path}.{key}"] = value
-    return found
-
-
-def _state(module: Any) -> dict[str, Any]:
-    return dict([*module.named_parameters(), *module.named_buffers()])
-
-
-def _named(target: Any, args: Sequence[Any]) -> list[tuple[str, Any]]:
-    """Return the positional arguments with their parameters' names, where those are known."""
-    names = toolkit_for(named("torch")).parameter_names(target) if "torch" in sys.modules else None
-    if not names:
-        with suppress(TypeError, ValueError):
-            found = inspect.signature(target.forward if is_module(target) else target).parameters
-            names = [name for name, p in found.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    names = [*(names or []), *(f"arg{n}" for n in range(len(names or []), len(args)))]
-    return list(zip(names, args, strict=False))
-
-
-def _defaults(target: Any) -> dict[str, Any]:
-    """Return the default of each parameter that has one."""
-    owner = getattr(target, "__self__", target)  # An `autograd.Function` has them in `forward`.
-    try:
-        parameters = inspect.signature(getattr(owner, "forward", target)).parameters
-    except (TypeError, ValueError):
-        return {}
-    return {
-        name: each.default for name, each in parameters.items() if each.default is not each.empty
-    }
-
-
-def _leaves(name: str, value: Any, seen: Surroundings, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Yield the arrays and the settings in an argument, each with its path."""
-    children: Mapping[Any, Any] | None = None
-    if is_module(value):
-        made = seen.construction_of(value) or Construction((), {}, {})
-        children = {**plain_attributes(value), **made.kwargs, **_state(value)}
-    elif isinstance(value, Mapping):
-        children = value
-    elif isinstance(value, tuple | list):
-        children = dict(enumerate(value[:_MOST_ITEMS]))
-    elif isinstance(value, SimpleNamespace) or _is_dataclass(value):
-        children = _fields(value)
-    if children is None or depth > _MOST_DEPTH:
-        yield name, value
-        return
-    for key, item in children.items():
-        # The items of a list are alike, and its length is a size.
-        path = f"{name}[]" if isinstance(value, list) else f"{name}.{key}"
-        yield from _leaves(path, item, seen, depth + 1)
-
-
-def _is_dataclass(value: object) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if _is_dataclass(value):
-        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value) if f.init}
-    return dict(getattr(value, "__dict__", {}))
-
-
-def _autocast() -> str:
-    torch = sys.modules.get("torch")
-    if torch and torch.is_autocast_enabled("cuda"):
-        return f'torch.autocast("cuda", dtype={torch.get_autocast_dtype("cuda")})'
-    return ""
-
-
-def _tracks_gradients() -> bool:
-    return "torch" in sys.modules and bool(sys.modules["torch"].is_grad_enabled())
-
-
-def outline(call: SeenCall, seen: Surroundings) -> tuple[tuple[str, ...], int] | None:
-    """Return the call's options and its size. None if it is given no array on the device."""
-    given = {**_defaults(call.target), **dict(_named(call.target, call.args)), **call.kwargs}
-    leaves = [leaf for name, value in given.items() for leaf in _leaves(name, value, seen)]
-    frameworks = (array_framework(value) for _, value in leaves)
-    if not any(each and each.on_host == seen.emulated for each in frameworks):
-        return None
-    if is_module(call.target):
-        leaves += _leaves("self", call.target, seen)
-    options, size = {_autocast()} - {""}, 0
-    for name, value in leaves:
-        if framework := array_framework(value):
-            options |= {f"{name}: {framework.label(value.dtype)}", f"{name}: {value.ndim} axes"}
-            if getattr(value, "requires_grad", False) and _tracks_gradients():
-                options.add(f"{name}: requires_grad")
-            size += size_of(value.shape)
-        else:
-            options.add(f"{name}={option_of(value)}")
-    return tuple(sorted(options)), size
 
 
 class Description:
@@ -181,8 +51,8 @@ class Description:
         _intermediates: The torch tensors that are no leaves, by variable, each with its version.
     """
 
-    def __init__(self, call: SeenCall, seen: Surroundings) -> None:
-        self._op, self._seen = call.op, seen
+    def __init__(self, call: SeenCall, outline: CallOutline, seen: Surroundings) -> None:
+        self._op, self.outline, self._seen = call.op, outline, seen
         self.is_faithful = True
         self._imports: set[Import] = set()
         self._setup: list[Code] = []
@@ -190,7 +60,7 @@ class Description:
         self._id2variable: dict[int, str] = {}
         self._intermediates: dict[str, tuple[Any, int]] = {}
         self._taken = {SAVED, "gpu_check", "torch", "numpy", "float", *call.op.source}
-        self._context = _autocast()
+        self._context = autocast_code()
         if self._context or call.op.expression.startswith("torch."):
             self._imports.add(("torch", ""))
         if is_module(call.target):
@@ -198,13 +68,13 @@ class Description:
         else:
             self._arguments = [call.op.expression]
             self._imports.add(call.op.source)
-        self._arguments += [self._positional(*each) for each in _named(call.target, call.args)]
+        self._arguments += [
+            self._positional(*each) for each in named_arguments(call.target, call.args)
+        ]
         if call.kwargs:
             self._arguments.append(source.prefixed("kwargs=", self._code("", dict(call.kwargs))))
 
-    def finish(
-        self, test: str, options: tuple[str, ...], rank: tuple[int, ...], *, has_kernels: bool
-    ) -> ExampleCall:
+    def finish(self, test: str, rank: tuple[int, ...], *, has_kernels: bool) -> ExampleCall:
         """Return the example, once the call has been made."""
         setup = [line for each in self._setup for line in source.lines(each)]
         for variable, (tensor, version) in self._intermediates.items():
@@ -213,7 +83,7 @@ class Description:
         return ExampleCall(
             self._op,
             test,
-            options,
+            self.outline.options,
             rank,
             has_kernels,
             tuple(sorted(self._imports)),
@@ -246,10 +116,10 @@ class Description:
             return self._module(name, value)
         if (constant := self._constant(value)) is not None:
             return constant
-        if depth > _MOST_DEPTH:
+        if depth > MOST_DEPTH:
             raise CannotWrite(f"{name} is nested too deeply, or refers to itself")
-        if isinstance(value, tuple | list | Mapping) and len(value) > _MOST_ITEMS:
-            raise CannotWrite(f"{name} has over {_MOST_ITEMS} items")
+        if isinstance(value, tuple | list | Mapping) and len(value) > MOST_ITEMS:
+            raise CannotWrite(f"{name} has over {MOST_ITEMS} items")
         if isinstance(value, Mapping):
             return Brackets("{", [self._item(name, *each, depth) for each in value.items()], "}")
         if isinstance(value, tuple | list) and not hasattr(value, "_fields"):
@@ -272,7 +142,7 @@ class Description:
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":
             self._imports.add(("numpy", ""))
             return f"numpy.{type(value).__name__}({self._constant(value.item())})"
-        if isinstance(value, _PLAIN):
+        if isinstance(value, PLAIN):
             if isinstance(value, str):
                 return source.string(value)
             return source.number(value) if isinstance(value, float) else repr(value)
@@ -315,7 +185,7 @@ class Description:
             return self._constructor(
                 partial, name, [value.func, *value.args], value.keywords, depth
             )
-        fields = value._asdict() if hasattr(value, "_asdict") else _fields(value)
+        fields = value._asdict() if hasattr(value, "_asdict") else fields_of(value)
         if self._seen.import_of(kind):
             arguments = _constructor_arguments(value, fields)
         elif callable(value) or isinstance(value, tuple) or _has_methods(kind):
@@ -336,7 +206,7 @@ class Description:
         if not is_faithful:
             self.is_faithful = False
             self._setup.append(f"# {name} gets random values, which may be unlike the test's.")
-        saved = saved._replace(requires_grad=saved.requires_grad and _tracks_gradients())
+        saved = saved._replace(requires_grad=saved.requires_grad and tracks_gradients())
         self._name2array[name] = saved
         return saved
 
@@ -369,7 +239,7 @@ class Description:
                 raise CannotWrite(f"the test has replaced {path} in its {kind}")
             holder = f"{variable}.get_submodule({source.string(owner)})" if owner else variable
             self._assign(f"{holder}.{key}", self._code(key, value))
-        for path, tensor in (state := _state(module)).items():
+        for path, tensor in (state := module_state(module)).items():
             framework: Any = array_framework(tensor)
             self._save(f"{variable}.{source.string(path)[1:-1]}", tensor, framework)
         if state:
@@ -391,9 +261,9 @@ def _constructor_arguments(value: Any, fields: Mapping[str, Any]) -> dict[str, A
             key: item
             for key, item in fields.items()
             if key in parameters
-            and not (isinstance(item, _PLAIN) and repr(item) == repr(parameters[key].default))
+            and not (isinstance(item, PLAIN) and repr(item) == repr(parameters[key].default))
         }
-        if isinstance(value, tuple) or _is_dataclass(value):
+        if isinstance(value, tuple) or is_record(value):
             return given
         return given if vars(type(value)(**given)) == vars(value) else None
     except Exception:  # The class is the user's, and may refuse in any way.

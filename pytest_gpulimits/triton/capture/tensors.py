@@ -4,7 +4,7 @@ import mmap
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -136,7 +136,8 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
         outputs = _tensors(shapes)
         self._made.update((tuple(e.shape), e.itemsize) for e in outputs if id(e) not in meta2real)
         if computable and all(map(self._is_affordable, outputs)):
-            return func(*args, **kwargs)
+            with suppress(NotImplementedError):  # Some operators have a kernel only for the GPU.
+                return func(*args, **kwargs)
 
         for position, parameter in enumerate(func._schema.arguments):
             if parameter.alias_info and parameter.alias_info.is_write:

@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 from ...frameworks.torch_eager import eager_compile
-from ..describing import Construction, plain_attributes
+from ..calls import Construction, plain_attributes
 from ..records import OpName
 from .catalog import CatalogOp, OnCall
 
@@ -54,6 +54,9 @@ class TorchOps:
         self._patch(torch, "compile", functools.partial(eager_compile, self._on_kernel))
         for kind in torch._ops.OpOverloadPacket, torch._ops.OpOverload:
             self._patch(kind, "__call__", self._operator_call(kind.__call__))
+        for kind in vars(torch.nn).values():  # An op may be given one of these, such as a Linear.
+            if isinstance(kind, type) and torch.nn.Module in kind.__mro__[1:]:
+                self._note_constructions(kind)
 
     def note_operators(self, home: str | None) -> None:
         """Note that the module `home` has registered any new namespaces of operators."""
@@ -98,8 +101,8 @@ class TorchOps:
         self._patch(kind, "apply", classmethod(apply))
         return op
 
-    def _wrap_module(self, kind: Any) -> CatalogOp:
-        op, usual_init, usual_call = CatalogOp(), kind.__init__, kind.__call__
+    def _note_constructions(self, kind: Any) -> None:
+        usual_init = kind.__init__
 
         @functools.wraps(usual_init)
         def init(module: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -109,12 +112,17 @@ class TorchOps:
                 made = Construction(args, kwargs, plain_attributes(module))
                 self._module2construction[module] = made
 
+        self._patch(kind, "__init__", init)
+
+    def _wrap_module(self, kind: Any) -> CatalogOp:
+        op, usual_call = CatalogOp(), kind.__call__
+
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             make = functools.partial(usual_call, module, *args, **kwargs)
             return self._on_call(op, module, make, args, kwargs) if type(module) is kind else make()
 
-        self._patch(kind, "__init__", init)
+        self._note_constructions(kind)
         self._patch(kind, "__call__", call)
         return op
 

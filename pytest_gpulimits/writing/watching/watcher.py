@@ -3,16 +3,18 @@
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
-from ...exceptions import UnsupportedError
+from ...frameworks import is_capturing
 from ...frameworks.importing import on_import, on_imports
 from ...launch import current
 from ...launch.device import emulated_launch_observers
+from ..calls import CallOutline, SeenCall, Surroundings, outline
 from ..data.taking import CannotWrite, array_framework
-from ..describing import Description, SeenCall, Surroundings, outline
+from ..describing import Description
 from ..records import ExampleCall
 from .catalog import Catalog, CatalogOp
 from .torch_ops import TorchOps, without_backward
@@ -74,8 +76,6 @@ class CallWatcher:
         """Wrap the packages' ops, now and as they are imported."""
         with self._patches as patches:
             patches.enter_context(on_import(["torch"], lambda _: self._torch.start()))
-            if not current.dry_runs:
-                patches.enter_context(on_import(["triton"], lambda _: self._watch_triton()))
             patches.enter_context(on_imports(self._catalog.watches, self._add_module))
             emulated_launch_observers.append(self._on_kernel)
             patches.callback(emulated_launch_observers.remove, self._on_kernel)
@@ -85,7 +85,7 @@ class CallWatcher:
         self._catalog.add_module(name)
         self._torch.note_operators(name)
 
-    def _watch_triton(self) -> None:
+    def _watching_triton(self) -> AbstractContextManager[None]:
         from ...triton.capture.compat import Interception, PendingLaunch, patched
 
         def on_launch(launch: PendingLaunch) -> Any:
@@ -93,7 +93,7 @@ class CallWatcher:
             return launch.run()
 
         # With no benchmarks, an autotuner compiles one configuration.
-        self._patches.enter_context(patched(Interception(on_launch, benchmarks=False).patches()))
+        return patched(Interception(on_launch, benchmarks=False).patches())
 
     def _on_kernel(self, *_: object) -> None:
         self._kernels += 1
@@ -106,6 +106,8 @@ class CallWatcher:
                 stack.enter_context(without_backward(lambda: self._is_inside or self._is_nested))
             if current.dry_runs:
                 stack.enter_context(current.dry_runs[-1].passing_launches(self._on_kernel))
+            elif sys.modules.get("torch") and find_spec("triton"):
+                stack.enter_context(self._watching_triton())
             self._test = test
             stack.callback(setattr, self, "_test", None)
             yield
@@ -130,35 +132,53 @@ class CallWatcher:
             self._on_kernel()
         if test is None or self._is_inside or test.thread != threading.get_ident():
             return make()
-        if self._is_nested and not op.name.is_exported:
+        # Reading an array would spoil the capture of a graph.
+        if (self._is_nested and not op.name.is_exported) or is_capturing():
             return make()
         if test.launching >= MOST_CALLS and not self._is_nested:
             raise EnoughCalls
-        call, seen = SeenCall(op.name, target, args, kwargs), self._surroundings(test)
-        with self._inside(), _unobserved():
-            found = outline(call, seen)
-        if found is None:
-            return make()
-        options, size = found
-        key, description = (call.op.id, options), None
-        best = self._key2best.get(key)
+        call = SeenCall(op.name, target, args, kwargs)
         try:
-            if best is None or (False, (test.is_mocking, False, size)) <= best:
-                with self._inside(), _unobserved():
-                    description = Description(call, seen)
-        except (CannotWrite, UnsupportedError) as error:
-            return self._make_unwritten(test, call, make, str(error))
+            with self._inside(), _unobserved():
+                found = outline(call, seen := self._surroundings(test))
+                description = None
+                if found and self._may_be_best(test, call, found):
+                    description = Description(call, found, seen)
+        except CannotWrite as error:
+            reason = str(error)
+        except Exception as error:  # Arguments may be anything, and the test must go on.
+            reason = f"reading its arguments raises {type(error).__name__}: {error}"
+        else:
+            return self._make(test, call, make, description, kernels) if found else make()
+        return self._make_unwritten(test, call, make, reason.partition("\n")[0])
+
+    def _may_be_best(self, test: TestCalls, call: SeenCall, found: CallOutline) -> bool:
+        best = self._key2best.get((call.op.id, found.options))
+        return best is None or (False, (test.is_mocking, False, found.size)) <= best
+
+    def _make(
+        self,
+        test: TestCalls,
+        call: SeenCall,
+        make: Callable[[], Any],
+        description: Description | None,
+        kernels_before: int,
+    ) -> Any:
+        """Make the call, and keep its description if it is the best so far with its options."""
+        __tracebackhide__ = True
         with self._inside():
             result = make()
-        has_kernels = self._kernels > kernels or _hides_launches([*args, *kwargs.values()])
-        test.launching += has_kernels
-        if description and (has_kernels or _holds_array(result)):
-            rank = test.is_mocking, not description.is_faithful, size
-            if best is None or (not has_kernels, rank) <= best:
-                self._key2best[key] = not has_kernels, rank
-                with _unobserved():
-                    example = description.finish(test.id, options, rank, has_kernels=has_kernels)
-                test.examples.append(example)
+        with _unobserved():
+            arguments = [*call.args, *call.kwargs.values()]
+            has_kernels = self._kernels > kernels_before or _hides_launches(arguments)
+            test.launching += has_kernels
+            if description and (has_kernels or _holds_array(result)):
+                options, size = description.outline
+                rank = test.is_mocking, not description.is_faithful, size
+                best = self._key2best.get(key := (call.op.id, options))
+                if best is None or (not has_kernels, rank) <= best:
+                    self._key2best[key] = not has_kernels, rank
+                    test.examples.append(description.finish(test.id, rank, has_kernels=has_kernels))
         return result
 
     def _make_unwritten(
