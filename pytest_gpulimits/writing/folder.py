@@ -143,7 +143,8 @@ def _add_to_file(
     taken = {*re.findall(r"\w+", text), *(each.test for each in kept if each.file == path.name)}
     checks = []
     for call in calls:
-        stem = source.new_name(call.op.name.removeprefix("torch.ops.").lower(), ())
+        op = call.op.expression.removeprefix("torch.ops.").removesuffix(".apply")
+        stem = source.new_name(op.lower(), ())
         test = next(name for n in itertools.count(1) if (name := f"test_{stem}_{n}") not in taken)
         taken.add(test)
         data = _write_data(path.parent, test.removeprefix("test_"), base64.b64decode(call.data))

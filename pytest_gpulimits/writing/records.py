@@ -26,10 +26,6 @@ class OpName(NamedTuple):
     def module(self) -> str:
         return self.id.partition(":")[0]
 
-    @property
-    def name(self) -> str:
-        return self.id.partition(":")[2]
-
 
 class ExampleCall(NamedTuple):
     """A call of an op, written down.

@@ -115,6 +115,7 @@ def test_the_checks_find_the_bug_and_no_other(written, checking):
     [
         ("up_to_a_launch", "skipped", "the test ends at scale_kernel"),
         ("no_launch", "skipped", 'its tensors on "cuda" were on the CPU'),
+        ("default_device", "skipped", 'its tensors on "cuda" were on the CPU'),
         ("on_the_cpu", "passed", ""),
         ("queries", "passed", ""),
         ("hooks", "passed", ""),

@@ -8,6 +8,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .pretend import AsIfOnGpu, CudaMeansCpu
+from .stand_ins import is_cuda_the_default
 
 # The tensors that would be on the GPU. A module or a fixture may make one for many tests.
 _on_cuda = WeakIdKeyDictionary()
@@ -30,7 +31,7 @@ class PlainTest(AsIfOnGpu):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         given = [*args, *(kwargs or {}).values()]
-        is_on_cuda = func is torch.Tensor.cuda or any(map(_is_cuda, given))
+        is_on_cuda = func is torch.Tensor.cuda or any(map(_is_cuda, given)) or is_cuda_the_default()
         self.has_used_cuda |= is_on_cuda
         is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("pytest_gpulimits.")
         mode = AsIfOnGpu if self._says_cuda and self.has_used_cuda and not is_ours else CudaMeansCpu

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch.utils._device import DeviceContext
 
 from ...frameworks.torch_eager import eager_compile
 from ...hardware.specs.records import DeviceInfo
@@ -83,11 +84,28 @@ def _autocast() -> list[Patch]:
     ]
 
 
+def _default_device() -> Patch:
+    """Make "cuda" mean the CPU in `set_default_device` and in `with torch.device(...)`."""
+    usual = DeviceContext.__init__
+
+    def init(self: Any, device: Any) -> None:
+        self.stands_for_cuda = str(device).startswith("cuda")
+        usual(self, "cpu" if self.stands_for_cuda else device)
+
+    return DeviceContext, "__init__", init
+
+
+def is_cuda_the_default() -> bool:
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(getattr(each, "stands_for_cuda", False) for each in modes)
+
+
 def torch_patches(device: DeviceInfo) -> list[Patch]:
     """Return the patches with which code that drives a GPU runs without one."""
     cuda, stream = torch.cuda, _Stream()
     return [
         *_autocast(),
+        _default_device(),
         # Its tracing cannot follow a dry run's tensors, and what it generates is not evaluated.
         (torch, "compile", functools.partial(eager_compile, _nothing)),
         (torch, "Generator", _Generator),

@@ -23,6 +23,11 @@ def test_no_launch():
     assert SHARED.sum() == 300
 
 
+def test_default_device():
+    with torch.device("cuda"):
+        assert torch.ones(3).is_cuda
+
+
 def test_on_the_cpu():
     assert torch.ones(3).device.type == "cpu"
 
