@@ -206,3 +206,36 @@ def test_jax(pytester):
     text = re.sub(r"(limits\(.*)\)", r'\1, only="races")', file.read_text("utf-8"))
     file.write_text(text, encoding="utf-8")
     pytester.runpytest_subprocess(*CHECK).assert_outcomes(passed=2)
+
+
+CUPY_LIBRARY = """
+import cupy
+
+SOURCE = '''extern "C" __global__ void take(const float* x, const int* rows, float* y) {
+  y[blockIdx.x] = x[rows[blockIdx.x]];
+}'''
+
+def take(x, rows):
+    y = cupy.empty(len(rows), "float32")
+    cupy.RawKernel(SOURCE, "take")((len(rows),), (1,), (cupy.ascontiguousarray(x), rows, y))
+    return y
+"""
+
+
+@pytest.mark.needs_real_gpu
+def test_cupy_on_a_gpu(pytester):
+    pytest.importorskip("cupy")
+    tests = """
+        import cupy, lib
+        def test_it():
+            lib.take(cupy.arange(20, dtype="float32")[::2], cupy.array([9, 2, 5], "int32"))
+        """
+    pytester.makepyfile(lib=CUPY_LIBRARY, **{"tests/test_it": tests})
+    result = pytester.runpytest_subprocess("tests", "--gpu-write-checks=lib")
+    result.stdout.fnmatch_lines(["wrote 1 check of 1 op*"])
+    file = pytester.path / "gpu_checks/test_lib.py"
+    check = "assert take(x, rows).tolist() == [18, 4, 10] and x.strides == (8,)"
+    text = file.read_text("utf-8").replace("gpu_check.limits(take, x, rows)", check)
+    assert check in text
+    file.write_text(f'{text}    gpu_check.limits(take, x, rows, only="races")\n', encoding="utf-8")
+    pytester.runpytest_subprocess("gpu_checks").assert_outcomes(passed=1)

@@ -95,7 +95,7 @@ class Catalog:
 
     def watches(self, module: str) -> bool:
         is_inside = any(f"{module}.".startswith(f"{each}.") for each in self._packages)
-        return is_inside and not _is_test_module(module)
+        return is_inside and all(map(is_name, module.split("."))) and not _is_test_module(module)
 
     def add_module(self, name: str) -> None:
         """Wrap the public ops of a module that has just been loaded."""
