@@ -68,6 +68,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def keep_one_probe(file, probe):
+    """Edit each check in the file, so that it is quick."""
+    text = file.read_text("utf-8").replace("gpu_check.limits(", "quick(gpu_check)(")
+    quick = f"lambda *args, **more: checks.limits(*args, **more, only={probe!r})"
+    file.write_text(f"{text}\nquick = lambda checks: {quick}\n", encoding="utf-8")
+
+
 def test_writing_and_writing_again(pytester, folder):
     result = pytester.runpytest_subprocess(*WRITE, "-rs")
     result.assert_outcomes(skipped=2)
@@ -147,9 +154,9 @@ socketserver.startserver(listener, loop=False)
 """
 
 
-def run_on_two_remote_workers(pytester, *options):
+def run_on_two_remote_workers(pytester, path, *options):
     """Each worker is a process of its own, which xdist reaches through a socket on loopback."""
-    workers, specs = [], []
+    workers, specs = [], [f"-otestpaths={path}"]  # xdist takes no path that it does not copy.
     try:
         for _ in range(2):
             with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -172,9 +179,7 @@ def test_remote_workers_write_the_same_checks_and_run_them(pytester, folder):
     run_on_two_remote_workers(pytester, *WRITE).assert_outcomes(skipped=2)
     assert sorted(contents(folder).values()) == sorted(contents(pytester.path / "alone").values())
 
-    file = folder / "test_lib_ops.py"
-    text = re.sub(r"(limits\(scale, x, config)", r'\1, only="strides"', file.read_text("utf-8"))
-    file.write_text(text, encoding="utf-8")
+    keep_one_probe(folder / "test_lib_ops.py", "alignment")
     result = run_on_two_remote_workers(pytester, *CHECK, "--gpu-report=run.json", "-v")
     result.assert_outcomes(passed=2)
     assert set(re.findall(r"\[(gw\d)\] .* PASSED", result.stdout.str())) == {"gw0", "gw1"}
@@ -202,9 +207,7 @@ def test_jax(pytester):
         """
     pytester.makepyfile(lib=library, **{"tests/test_it": tests})
     pytester.runpytest_subprocess(*WRITE).stdout.fnmatch_lines(["wrote 2 checks of 2 ops*"])
-    file = pytester.path / "gpu_checks/test_lib.py"
-    text = re.sub(r"(limits\(.*)\)", r'\1, only="races")', file.read_text("utf-8"))
-    file.write_text(text, encoding="utf-8")
+    keep_one_probe(pytester.path / "gpu_checks/test_lib.py", "races")
     pytester.runpytest_subprocess(*CHECK).assert_outcomes(passed=2)
 
 
