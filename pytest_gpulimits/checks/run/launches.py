@@ -17,6 +17,7 @@ from .variation import Mode
 
 if TYPE_CHECKING:
     from ...triton.capture.on_gpu import Preview
+    from ...triton.capture.tuning import Tuning
     from ...triton.capture.watch import Watch
 
 __tracebackhide__ = is_explained
@@ -32,6 +33,7 @@ class WatchedLaunches:
 
     log: LaunchLog | None = None
     preview: "Preview | None" = None
+    tuning: "Tuning | None" = None
 
     def explain(self, outcome: Outcome) -> Outcome:
         """Return the call's outcome with what was seen. The evaluator may have stopped the op."""
@@ -43,19 +45,27 @@ class WatchedLaunches:
             triton = TritonKernels(frozenset(preview.variants), dict(preview.kernel2bytes))
             seconds = max(0, outcome.seconds - preview.seconds)
             outcome = replace(outcome, triton=triton, seconds=seconds)
+        if tuning := self.tuning:
+            chosen = tuple(tuning.chosen)
+            triton = replace(outcome.triton, configurations=tuning.most, chosen=chosen)
+            outcome = replace(outcome, triton=triton)
         if self.log and outcome.fatal:
             can_trace = bool(self.log.launches)
             return replace(outcome, notes=tuple(self.log.fault_notes()), can_trace=can_trace)
         if self.log and outcome.status is Status.BAD_LAUNCH:
-            return replace(outcome, notes=tuple(self.log.refusal_notes()))
+            limit = outcome.limit or self.log.broken_limit
+            return replace(outcome, notes=tuple(self.log.refusal_notes()), limit=limit)
         return outcome
 
 
 def bug_in(watch: "Watch") -> Outcome | None:
     """Return the outcome for the bug that the Triton evaluator has found, if it has found one."""
     if watch.fault:
-        return Outcome(Status.OVERFLOW if watch.overflows else Status.FAULT, watch.fault)
-    return errors.bad_launch(watch.illegal_launch) if watch.illegal_launch else None
+        status = Status.OVERFLOW if watch.overflows else Status.FAULT
+        return Outcome(status, watch.fault, site=watch.site)
+    if watch.illegal_launch:
+        return errors.bad_launch(watch.illegal_launch, watch.broken_limit)
+    return None
 
 
 @contextmanager
@@ -63,6 +73,10 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
     """Watch the launches in the block. A bug that the Triton evaluator finds ends the block."""
     watched = WatchedLaunches()
     with ExitStack() as stack:
+        if mode.tuning is not None and sys.modules.get("triton"):
+            from ...triton.capture.tuning import steering
+
+            watched.tuning = stack.enter_context(steering(mode.tuning))
         if not device.emulated:
             info = machine_of(device).device
             if info.vendor == NVIDIA.name:
@@ -71,7 +85,9 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
                 from ...triton.capture.on_gpu import previewing
 
                 # An autotuner chooses on the user's own example, and at no other size.
-                preview = previewing(info, _LARGE_BYTES, benchmarks=mode.is_first)
+                benchmarks = mode.is_first or mode.tuning is not None
+                least_bytes = 0 if mode.previewed else _LARGE_BYTES
+                preview = previewing(info, least_bytes, benchmarks=benchmarks)
                 watched.preview = stack.enter_context(preview)
         yield watched
 
