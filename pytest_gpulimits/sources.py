@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-_FRAMEWORKS = {"pytest_gpulimits", "numpy", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
+FRAMEWORKS = {"pytest_gpulimits", "numpy", "torch", "triton", "cupy", "cupyx", "jax", "jaxlib"}
 _INSTALL_FOLDERS = "site-packages", "dist-packages"
 _TRITON_LAUNCHER = "triton.runtime."
 
@@ -56,7 +56,7 @@ def stack_from(innermost: FrameType | None) -> Iterator[StackLine]:
 
 def is_framework(module: str) -> bool:
     """Whether the module is of an array library, of Triton or of this plugin."""
-    return module.partition(".")[0] in _FRAMEWORKS
+    return module.partition(".")[0] in FRAMEWORKS
 
 
 def is_plumbing(module: str) -> bool:

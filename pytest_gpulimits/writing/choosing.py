@@ -113,9 +113,16 @@ def with_kernels(calls: Collection[ExampleCall]) -> list[ExampleCall]:
     """Leave out the calls that only use a framework, unless their package has no others.
 
     In a library of kernels those are references and helpers, whose bugs would be the framework's.
+    An exported class is neither, so it stays.
     """
     packages = {_package(each) for each in calls if each.has_kernels}
-    return [each for each in calls if each.has_kernels or _package(each) not in packages]
+    having = {each.op.id for each in calls if each.has_kernels}
+    classes = {each.op.id for each in calls if each.op.is_class and each.op.is_exported} - having
+    return [
+        each
+        for each in calls
+        if each.has_kernels or each.op.id in classes or _package(each) not in packages
+    ]
 
 
 def _package(call: ExampleCall) -> str:

@@ -15,12 +15,14 @@ class OpName(NamedTuple):
         its expression.
     expression, source: how a check names it, and the import that this needs.
     is_exported: whether a package's `__init__.py` or an `__all__` has it.
+    is_class: whether it is a torch module or an `autograd.Function`.
     """
 
     id: str
     expression: str
     source: Import
     is_exported: bool
+    is_class: bool = False
 
     @property
     def module(self) -> str:

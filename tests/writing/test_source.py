@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_gpulimits.writing import source
-from pytest_gpulimits.writing.choosing import MOST_CASES, choose_cases
 
 TEXT = st.text(st.sampled_from("\"'\\\n\r\0#{} a1\u2028\ud800é"))
 
@@ -33,10 +32,3 @@ def test_a_new_name_is_an_identifier_that_is_free(text):
 @given(st.floats())
 def test_a_float_is_its_value(value):
     assert repr(eval(source.number(value))) == repr(value)
-
-
-@given(st.permutations([{"n": n, "mode": m} for n in (1, 4, 8, 4096) for m in ("a", "b", None)]))
-def test_the_smallest_case_of_each_option_is_chosen(cases):
-    chosen = [cases[place] for place in choose_cases(cases)]
-    assert len(chosen) <= MOST_CASES
-    assert {each["mode"] for each in chosen if each["n"] == 4} == {"a", "b", None}

@@ -110,6 +110,14 @@ def test_the_checks_find_the_bug_and_no_other(written, checking):
     assert list(checks.values()) == [("passed", "")] * 6
 
 
+def test_once_the_finding_is_accepted_the_checks_are_green(project, checking):
+    rules = "rules", "run.json", "--accept", "--update", "gpulimits.toml"
+    subprocess.run([sys.executable, "-m", "pytest_gpulimits.cli", *rules], cwd=project, check=True)
+    assert "test_take_rows_1" in (project / "gpulimits.toml").read_text(encoding="utf-8")
+    again = run_pytest(project, "gpu_checks", "--gpu-dry-run", "-k", "take_rows")
+    assert (checking.status, again.status, len(again.tests)) == (1, 0, 1), again.output
+
+
 @pytest.mark.parametrize(
     ("name", "outcome", "text"),
     [

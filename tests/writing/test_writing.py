@@ -61,6 +61,7 @@ def folder(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     files = {"lib/__init__": "from .ops import apply, scale", "lib/ops": OPS}
     pytester.makepyfile(**files, **{"tests/test_ops": TESTS})
+    pytester.syspathinsert()
     return pytester.path / "gpu_checks"
 
 
@@ -87,7 +88,6 @@ def test_writing_and_writing_again(pytester, folder):
     )
     file, first = folder / "test_lib_ops.py", contents(folder)
     calls = []
-    pytester.syspathinsert()
     names = {"__file__": str(file)}
     exec(file.read_text(encoding="utf-8"), names)
     recorder = type("Checks", (), {"limits": lambda _, *args, **more: calls.append((args, more))})
@@ -117,13 +117,13 @@ def test_writing_and_writing_again(pytester, folder):
 
 
 def test_the_files_pass_ruff(pytester, folder, assert_passes_ruff):
-    pytester.runpytest_subprocess(*WRITE)
+    pytester.runpytest(*WRITE)
     assert_passes_ruff(folder)
 
 
 def test_a_file_that_does_not_parse_is_left_alone(pytester, folder):
     file = pytester.makepyfile(**{"gpu_checks/test_lib_ops": "def mine(:"})
-    result = pytester.runpytest_subprocess(*WRITE)
+    result = pytester.runpytest(*WRITE)
     result.stdout.fnmatch_lines(["  lib.ops.scale: cannot add to test_lib_ops.py: *; mend it*"])
     assert (result.ret, file.read_text(encoding="utf-8")) == (1, "def mine(:")
 
@@ -140,7 +140,7 @@ def test_a_file_that_does_not_parse_is_left_alone(pytester, folder):
 )
 def test_bad_input(pytester, folder, option, status, message):
     (pytester.mkdir("newer") / "written.json").write_text('{"version": 2}', encoding="utf-8")
-    result = pytester.runpytest_subprocess(*WRITE, option)
+    result = pytester.runpytest(*WRITE, option)
     pytest.LineMatcher(result.outlines + result.errlines).fnmatch_lines([message])
     assert (result.ret, folder.exists()) == (status, False)
 
@@ -175,7 +175,7 @@ def run_on_two_remote_workers(pytester, path, *options):
 
 
 def test_remote_workers_write_the_same_checks_and_run_them(pytester, folder):
-    pytester.runpytest_subprocess(*WRITE, "--gpu-checks-dir=alone")
+    pytester.runpytest(*WRITE, "--gpu-checks-dir=alone")
     run_on_two_remote_workers(pytester, *WRITE).assert_outcomes(skipped=2)
     assert sorted(contents(folder).values()) == sorted(contents(pytester.path / "alone").values())
 

@@ -11,14 +11,14 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
-from ...launch.naming import FRAMEWORKS
+from ...sources import FRAMEWORKS
 from ..records import OpName
 from ..source import Import, is_name
 
 # Takes an op, its callable, a function that makes the call, and the arguments. Returns the result.
 OnCall = Callable[["CatalogOp", Any, Callable[[], Any], Sequence[Any], Mapping[str, Any]], Any]
 
-_FOREIGN = FRAMEWORKS | sys.stdlib_module_names | {"numpy"}
+_FOREIGN = FRAMEWORKS | sys.stdlib_module_names
 # The packages whose callable objects are ops, such as the result of `jax.jit`.
 _OP_MAKERS = "jax", "jaxlib", "cupy", "functools"
 
@@ -29,11 +29,13 @@ class CatalogOp:
 
     suffix: what follows a name to give the callable, as ".apply" does.
     is_native: whether it is compiled code, whose launches cannot be seen from Python.
+    is_class: whether it is a torch module or an `autograd.Function`.
     alias2exported: whether each (module, name) exports it. The first is where it is defined.
     """
 
     suffix: str = ""
     is_native: bool = False
+    is_class: bool = False
     alias2exported: dict[Import, bool] = field(default_factory=dict)
 
     @property
@@ -49,7 +51,8 @@ class CatalogOp:
 
         best = min(self.alias2exported, key=preference)
         first = best[0], best[1].partition(".")[0]
-        return OpName(f"{home}:{own}", best[1] + self.suffix, first, self.alias2exported[best])
+        is_exported = self.alias2exported[best]
+        return OpName(f"{home}:{own}", best[1] + self.suffix, first, is_exported, self.is_class)
 
 
 class _CallableProxy:

@@ -89,7 +89,7 @@ class TorchOps:
         return None
 
     def _wrap_function(self, kind: Any) -> CatalogOp:
-        op, usual = CatalogOp(".apply"), kind.apply
+        op, usual = CatalogOp(".apply", is_class=True), kind.apply
         if not hasattr(usual, "__func__"):  # Its own static method, which calls other ops.
             return op
 
@@ -115,7 +115,7 @@ class TorchOps:
         self._patch(kind, "__init__", init)
 
     def _wrap_module(self, kind: Any) -> CatalogOp:
-        op, usual_call = CatalogOp(), kind.__call__
+        op, usual_call = CatalogOp(is_class=True), kind.__call__
 
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
