@@ -66,7 +66,9 @@ class Runner:
         def status(exit_status: int) -> Status:
             return status_of(read_record(record)) if record.exists() else "error"
 
-        return self._run_module(arguments, case, library, name, status)
+        result = self._run_module(arguments, case, library, name, status)
+        tests = read_record(record).tests if result.status == "failed" else ()
+        return result._replace(findings=frozenset(f.id for each in tests for f in each.findings))
 
     def _confirm(self, case: Case, release: Release, library: Path) -> WheelResult:
         def status(exit_status: int) -> Status:

@@ -8,7 +8,14 @@ from pytest_gpulimits.report.record import RunRecord
 from .case import Case
 
 Status = Literal["failed", "passed", "skipped", "error", "timed out"]
-Score = Literal["caught", "missed", "fails on the fixed wheel too", "no verdict", "not confirmed"]
+Score = Literal[
+    "caught",
+    "caught, beside another bug",
+    "missed",
+    "fails on the fixed wheel too",
+    "no verdict",
+    "not confirmed",
+]
 
 
 class WheelResult(NamedTuple):
@@ -16,6 +23,7 @@ class WheelResult(NamedTuple):
 
     status: Status
     seconds: float
+    findings: frozenset[str] = frozenset()  # Their ids.
 
 
 class Pair(NamedTuple):
@@ -53,10 +61,11 @@ def score(result: CaseResult) -> Score:
     buggy, fixed = (each.status for each in result.checks)
     if result.checks.separates:
         return "caught"
+    if buggy == fixed == "failed":
+        is_mended = result.checks.buggy.findings - result.checks.fixed.findings
+        return "caught, beside another bug" if is_mended else "fails on the fixed wheel too"
     if result.confirmations and not result.confirmations.separates:
         return "not confirmed"
-    if buggy == fixed == "failed":
-        return "fails on the fixed wheel too"
     return "missed" if buggy in ("passed", "skipped") else "no verdict"
 
 
@@ -78,6 +87,6 @@ def recall(results: Sequence[CaseResult]) -> str:
     lines = []
     for group in dict.fromkeys(result.case.group for result in results):
         scores = [score(result) for result in results if result.case.group == group]
-        caught = scores.count("caught")
+        caught = scores.count("caught") + scores.count("caught, beside another bug")
         lines.append(f"Recall of {group}: {caught} of {len(scores)} ({caught / len(scores):.0%})")
     return "\n".join(lines)

@@ -105,3 +105,9 @@ def pair(statuses):
 def test_score(checks, confirmations, expected):
     case = Case(print, Release("a", "1"), Release("a", "2"), "abc", "shapes", "A ragged width")
     assert score(CaseResult(case, pair(checks), pair(confirmations))) == expected
+
+
+def test_a_finding_that_the_fix_removes_is_caught_beside_one_that_stays():
+    both, one = (WheelResult("failed", 1, frozenset(ids)) for ids in (["a", "b"], ["b"]))
+    assert score(CaseResult(None, Pair(both, one))) == "caught, beside another bug"
+    assert score(CaseResult(None, Pair(one, one))) == "fails on the fixed wheel too"

@@ -86,9 +86,8 @@ def _float_dtypes(subject: Subject) -> list[str]:
 
 
 def _autocast(subject: Subject) -> Steps[None]:
-    """A dry run cannot show it, as its tensors are on the host and the op asks about the GPU."""
     dtypes = _float_dtypes(subject)
-    if not (dtypes and subject.example.toolkit.has_contexts) or subject.settings.is_dry:
+    if not (dtypes and subject.example.toolkit.has_contexts):
         return
     dtype = "float16" if "float16" in dtypes else "bfloat16"
     call = subject.vary(f"under autocast to {dtype}", oracle=_roughly(subject, dtype))
