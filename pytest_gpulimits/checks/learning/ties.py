@@ -217,7 +217,9 @@ def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
 def _try(subject: Subject, axes: AxisSet, *, may_halve: bool = True) -> Steps[Tie]:
     """Try twice the example's length. Unless that confirms the guess, try half of it too."""
     what = axes.describe(subject.example.arguments)
-    example = resized.unjudged(subject, what).forward_only().in_mode(previewed=True)
+    example = resized.unjudged(subject, what).in_mode(previewed=True)
+    if not integers.sizes_for(subject.example, axes):  # Only the backward pass may use a size.
+        example = example.forward_only()
     best = Tie(axes, Fit.FOLLOWED if axes.named else Fit.IGNORED, example)
     if axes.allows(2 * axes.size):
         twice = _at(resized.repeating(subject, example, axes, 2), what, 2 * axes.size)
@@ -265,7 +267,7 @@ def _compare(subject: Subject, axes: AxisSet, once: Variation, twice: Variation)
         if not seen[-1].is_clean:
             is_refusal = seen[-1].outcome.status is Status.REFUSED
             return Tie(axes, Fit.REFUSED if is_refusal else Fit.WRONG, call)
-    few, more = (each.outcome.results for each in seen)
+    few, more = map(_forward_results, seen)
     if few.keys() != more.keys():
         return Tie(axes, Fit.WRONG, twice)
     name2axes = _following(subject, axes, few, more, 2 * axes.size)
@@ -278,6 +280,10 @@ def _compare(subject: Subject, axes: AxisSet, once: Variation, twice: Variation)
         is_followed &= any(each.shape != more[name].shape for name, each in few.items())
     fit = (Fit.CONFIRMED if has_law else Fit.FOLLOWED) if is_followed else Fit.IGNORED
     return Tie(axes, fit, twice, name2axes)
+
+
+def _forward_results(seen: Observation) -> dict[str, Result]:
+    return {name: each for name, each in seen.outcome.results.items() if each.origin != "gradient"}
 
 
 def _following(
@@ -301,7 +307,7 @@ def _is_followed(
     subject: Subject, axes: AxisSet, once: Observation, twice: Observation
 ) -> Steps[bool]:
     """Whether the op reads or writes the second half of its arrays, in the longer call."""
-    few, more = once.outcome.results, twice.outcome.results
+    few, more = map(_forward_results, (once, twice))
     if any(each.origin == "returned" and each.shape != more[n].shape for n, each in few.items()):
         return True
     if twice.outcome.evaluated:
