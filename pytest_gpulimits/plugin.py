@@ -10,7 +10,7 @@ from .hooks import compat
 
 compat.stop_rewriting("pytest_gpulimits")  # Before the imports that it makes faster.
 
-from .hooks import cards, dry_run, markers, options
+from .hooks import cards, dry_run, markers, options, writing
 from .hooks.fixtures import gpu_arrays, gpu_check, gpu_device
 from .hooks.isolation import start
 from .hooks.jax_preallocation import BeforeCollection
@@ -58,6 +58,7 @@ def pytest_start_dry_run(early_config: pytest.Config) -> None:
         settings = options.read_cards(early_config, early_config.known_args_namespace)
         dry_run.start(early_config, settings)
         cards.start(early_config, settings)
+        writing.start(early_config, options.read_writing(early_config))
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
@@ -102,5 +103,6 @@ def pytest_configure(config: pytest.Config) -> None:
         register(Summary(run, collector), "gpulimits-summary")
         if run.settings.timeout and not (run.settings.all_tests or run.settings.fence):
             register(UnusedTimeout(), "gpulimits-timeout")
+    writing.register(run)
     register(lifecycle, "gpulimits-lifecycle")
     register(recorder, "gpulimits-recorder")  # Later, so that its hooks wrap the lifecycle's.

@@ -9,6 +9,7 @@ from .findings import failures, locating, reproducer
 from .judge import Evidence, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
+from .run.inspection import under_memcheck, with_memcheck
 from .run.outcome import Outcome, Status
 from .run.runner import GpuLost, Runner
 from .run.variation import Variation
@@ -143,8 +144,14 @@ class Engine:
         elif outcome.can_trace and not self.runner.lost:
             traced = self.runner.run(variation.in_mode(traced=True))
             if traced.fatal and traced.notes:
-                named = replace(evidence, outcome=replace(outcome, notes=traced.notes))
-                self._keep_failure(key, trial, Observation(named, verdict))
+                outcome = replace(outcome, notes=traced.notes)
+                self._keep_failure(
+                    key, trial, Observation(replace(evidence, outcome=outcome), verdict)
+                )
+        checked = under_memcheck(variation, outcome)
+        if checked and located is observation and not self.runner.lost:
+            outcome = with_memcheck(outcome, self._evidence(checked).outcome)
+            self._keep_failure(key, trial, Observation(replace(evidence, outcome=outcome), verdict))
 
     def _keep_failure(self, key: tuple[str, str], trial: Trial, failed: Observation) -> None:
         variation, outcome, verdict = failed.variation, failed.outcome, failed.verdict

@@ -47,6 +47,8 @@ class Settings(NamedTuple):
     dry_run: bool = False
     card: "DeviceInfo | None" = None
     cards: "tuple[DeviceInfo, ...]" = ()
+    write_checks: tuple[str, ...] = ()
+    checks_dir: Path | None = None  # None means gpu_checks, where pytest was started.
 
 
 # These import late, as most runs set no option and should not pay for the tables.
@@ -86,6 +88,13 @@ def _seconds(text: str) -> float:
     if match is None:
         raise InputError(f"{text!r} is not a number of seconds; write 0 or more, such as 60 or 0.5")
     return float(match[1])
+
+
+def _packages(text: str) -> tuple[str, ...]:
+    names = tuple(text.replace(",", " ").split())
+    if not names or not all(part.isidentifier() for name in names for part in name.split(".")):
+        raise InputError(f"{text!r} is not a package's import name; write one such as liger_kernel")
+    return names
 
 
 class _Option(NamedTuple):
@@ -140,6 +149,10 @@ _OPTIONS = (
     _Option(
         "dry_run", None, _switch, "Make gpu_check.limits evaluate Triton launches, with no GPU."
     ),
+    _Option(
+        "write_checks", "PACKAGE", _packages, "Write checks from the tests' calls of this package."
+    ),
+    _Option("checks_dir", "DIR", Path, "Where --gpu-write-checks writes (default gpu_checks)."),
 )
 
 
@@ -187,6 +200,12 @@ def read_cards(config: pytest.Config, flags: Namespace) -> Settings:
     return _read(config, flags, wanted)
 
 
+def read_writing(early_config: pytest.Config) -> Settings:
+    """Read --gpu-write-checks alone, before any conftest.py is loaded."""
+    wanted = [each for each in _OPTIONS if each.name == "write_checks"]
+    return _read(early_config, early_config.known_args_namespace, wanted)
+
+
 def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -> Settings:
     values: dict[str, Any] = {}
     origins = {}
@@ -218,6 +237,8 @@ def _read(config: pytest.Config, flags: Namespace, options: Sequence[_Option]) -
         values |= {"all_tests": True, **_own_card("card", cards)}
     elif cards := values.pop("emulate", None):
         values |= _own_card("emulate", cards)
+    if values.get("write_checks"):  # So that a fault ends one test, and not the run.
+        values["all_tests"] = True
     settings = Settings(**values)
     if settings.require and settings.emulate:
         raise pytest.UsageError(

@@ -5,8 +5,9 @@ import re
 import sys
 import traceback
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from ..hardware.native.callers import calling_libraries
+from ..hardware.native.callers import libraries_at, return_addresses
 from ..hardware.native.cupti import demangle
 from ..hardware.specs.profiles import ARCHS, HOST
 from ..hardware.specs.records import DeviceInfo
@@ -96,7 +97,8 @@ def is_chosen_for_the_real_gpu() -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
     if any(name.startswith(_SELF_TUNING_MODULES) for name in modules):
         return True
-    return any(map(_SELF_TUNING_LIBRARIES.match, calling_libraries()))
+    paths = libraries_at(return_addresses())
+    return any(_SELF_TUNING_LIBRARIES.match(Path(path).name) for path in paths)
 
 
 def note_if_rocm_refuses(kernel: str, launch: Launch, device: DeviceInfo) -> None:

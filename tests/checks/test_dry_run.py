@@ -75,6 +75,7 @@ def test_a_sound_op_passes(run, name):
         ("tables", place("# the table's row")),
         ("bounds", f"{place('# the load')} copy_rows: the load reaches element 3,000 of x"),
         ("routed", place("# the table's row")),
+        ("race", "add_rows has a race, at element 0 of y"),
         ("grid", "grid.y is past the limit of 65,535"),
         ("no_compile", "range must be a power of 2"),
         ("an_amd_option", "waves_per_eu was specified but unrecognised"),
@@ -100,7 +101,7 @@ def test_the_reproducer_is_for_a_gpu(run):
         ("own_error", "raises ValueError: rows must be short and contiguous"),
         ("a_probe_that_needs_a_gpu", "a dry run cannot show this"),
         ("a_launch_outside_a_check", "runs no Triton kernel"),
-        ("a_cuda_tensor", "device=gpu_device.torch_device"),
+        ("a_cuda_tensor", 'its tensors on "cuda" were on the CPU'),
         ("an_unreadable_triton", f"cannot read Triton {triton.__version__}"),
     ],
 )

@@ -48,4 +48,14 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "resources", "shapes", "offsets", "modes", "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = (
+    "races",
+    "resources",
+    "shapes",
+    "offsets",
+    "modes",
+    "axes",
+    "strides",
+    "tables",
+    "bounds",
+)

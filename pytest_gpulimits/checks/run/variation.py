@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from ...frameworks.toolkits.numpy import Context
+from ...launch.origins import OwnKernel
+from ...sanitizer.running import Tool
 from ..call.argument import Argument
 from ..oracles.oracle import Oracle
 from .layouts import Dense
@@ -47,6 +49,9 @@ class Mode:
         every_access: Whether the evaluator must judge each access, even to a small array.
         previewed: Whether to evaluate even a small Triton launch before it is made, so that a
             call that may be invalid does not fault.
+        inspected: Whether to look inside its kernels for races. See inspection.py.
+        wave_size: The lanes in each of the emulator's waves, if not the device's own.
+        sanitizer, kernels: The tool of compute-sanitizer to make the run under, and what it checks.
     """
 
     upstream: Upstream | None = field(default_factory=Upstream)
@@ -70,6 +75,10 @@ class Mode:
     near_misses: bool = True
     every_access: bool = False
     previewed: bool = False
+    inspected: bool = False
+    wave_size: int | None = None
+    sanitizer: Tool | None = None
+    kernels: tuple[OwnKernel, ...] = field(default=(), repr=False)
 
     @property
     def forgives_errors(self) -> bool:

@@ -1,28 +1,47 @@
-"""Name the shared libraries that are on this thread's native call stack."""
+"""Tell which shared libraries are on the calling thread's native stack."""
 
+import bisect
 import ctypes
 import os
-from collections.abc import Iterator
-from ctypes import byref, c_char_p, c_void_p
-from functools import cache
+import re
+import sys
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
-_MOST_FRAMES = 128
+from .linker import load_count
 
-
-class _DlInfo(ctypes.Structure):
-    _fields_ = (("dli_fname", c_char_p), ("_rest", c_void_p * 3))
-
-
-def calling_libraries() -> Iterator[str]:
-    """Yield the file name of each frame's library, innermost first. It needs glibc."""
-    frames = (c_void_p * _MOST_FRAMES)()
-    count = ctypes.CDLL(None).backtrace(frames, _MOST_FRAMES)
-    return map(_library_at, frames[:count])
+_MOST_FRAMES = 96
 
 
-@cache  # dladdr searches all of a library's symbols.
-def _library_at(address: int) -> str:
-    found = _DlInfo()
-    ctypes.CDLL(None).dladdr(c_void_p(address), byref(found))
-    return Path(os.fsdecode(found.dli_fname or b"")).name
+@cache
+def _backtrace() -> Any:
+    """Return glibc's function, or None on another system."""
+    return getattr(ctypes.CDLL(None), "backtrace", None) if sys.platform == "linux" else None
+
+
+def return_addresses() -> list[int]:
+    """Return those of the innermost native frames. This is quick, and calls no GPU library."""
+    frames = (ctypes.c_void_p * _MOST_FRAMES)()
+    count = _backtrace()(frames, _MOST_FRAMES) if _backtrace() else 0
+    return list(filter(None, frames[:count]))
+
+
+def libraries_at(addresses: Iterable[int]) -> list[str]:
+    """Return the path of the file whose code lies at each address, where there is one."""
+    paths = []
+    for address in addresses:
+        spans = _code_spans(load_count())
+        at = bisect.bisect(spans, address, key=lambda span: span[0]) - 1
+        if at >= 0 and address < spans[at][1]:
+            paths.append(spans[at][2])
+    return paths
+
+
+@lru_cache(maxsize=1)
+def _code_spans(count: object) -> list[tuple[int, int, str]]:
+    """Return the start, end and file of each executable mapping. `count` is only the cache key."""
+    maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
+    found = re.findall(r"^(\w+)-(\w+) ..x[^/\n]*(/.*)", maps, re.M)
+    return [(int(start, 16), int(stop, 16), path) for start, stop, path in found]

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -74,6 +74,9 @@ class _ParsedKernel(NamedTuple):
 _evaluations: dict[Hashable, Evaluation] = {}
 _MOST_EVALUATIONS = 500  # Each holds on to parts of its kernel.
 
+# Each is given every launch in which the evaluator has found no bug.
+evaluation_observers: list[Callable[[KernelCall, BoundKernel], None]] = []
+
 
 def evaluate_launch(
     calls: Sequence[KernelCall], device: DeviceInfo, totals: LaunchTotals
@@ -109,6 +112,8 @@ def evaluate_launch(
             totals.site = bug.site(call.name)
             totals.overrun = len(bug.buffer.storage) if isinstance(bug, StrayAccess) else None
             break
+        for observe in evaluation_observers:
+            observe(call, kernel)
         totals.accesses += len(evaluation.reached)
         totals.farthest_bytes = max(totals.farthest_bytes, evaluation.farthest_bytes)
         totals.farthest_elements = max(totals.farthest_elements, evaluation.farthest_elements)
@@ -122,6 +127,11 @@ def evaluate_launch(
             reason = f"the sampled programs of {call.name} reach none of its accesses"
             totals.gaps.append(Gap(reason, _most_bytes(buffers)))
     return written
+
+
+def written_by(call: KernelCall) -> list[Any]:
+    """Return the tensors that a launch may write, with no evaluation."""
+    return _bound(call)[1]
 
 
 def write_integers(call: KernelCall) -> list[Any]:
