@@ -150,3 +150,13 @@ def test_strides_tries_other_orders_zeros_and_all_arguments_at_once(seems_dense,
     arguments = op, normal(4, 8), 1 + normal(4, 8)
     assert f"strides: {what}\n" in failure(*arguments, False, only="strides")
     assert f"strides: {what}" in by_verdict(limits(*arguments, True, only="strides"), "passed")
+
+
+def test_a_write_past_an_array_of_zeros_is_seen():
+    def op(x):
+        y = torch.zeros_like(x)
+        padded = np.lib.stride_tricks.as_strided(y.numpy(), (-(-len(x) // 4) * 4,))
+        padded[:] = 1
+        return y + x
+
+    assert "writes up to 12 bytes past the end" in failure(op, torch.randn(8), only="shapes")

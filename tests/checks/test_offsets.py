@@ -173,3 +173,15 @@ def test_counts_mark_out_segments_too(fixed):
         assert "invalid call" not in str(limits(*arguments, **options))
     else:
         assert "some empty" in failure(*arguments, **options)
+
+
+def test_data_are_never_cut_short_of_their_offsets_if_the_op_refuses_more():
+    def op(x, table, offsets):
+        if offsets[-1] != len(x) and len(x) < 40:
+            raise NameError("an invalid call")
+        assert len(x) < 40
+        return x * np.tile(table, 2)
+
+    result = limits(op, normal(32, 8), normal(4), OFFSETS)
+    assert "invalid call" not in str(result)
+    assert any("a single one" in each for each in by_verdict(result, "passed"))

@@ -46,7 +46,7 @@ MASK = """
 @twin
 def test_mask(gpu_check, gpu_device, fixed):
     def op(x):
-        y = torch.empty_like(x).zero_()
+        y = torch.zeros_like(x)
         add_kernel[(triton.cdiv(len(x), 64),)](x, y, len(x), fixed, 64)
         return y
     gpu_check.limits(op, torch.randn(256, device=gpu_device.torch_device), only="shapes")

@@ -105,11 +105,13 @@ def least_length(subject: Subject, axes: AxisSet, *, returns_more: bool) -> Step
             continue
         largest = int(used[-1])
         lookup2verdict = yield from lookups(subject, number)
-        into = [each for each in lookup2verdict if set(each.members) & set(axes.members)]
-        if into:
-            least = max(least, largest // into[0].per_row + 1)
-        elif any(lookup2verdict.values()):
-            continue  # It indexes other axes.
-        elif largest == axes.size or not (returns_more or number in axes.numbers):
-            least = max(least, largest + 1)  # It may hold lengths, or index in a way not guessed.
+        for member in axes.members:
+            size = arguments[member[0]].shape[member[1]]
+            into = [each for each in lookup2verdict if member in each.members]
+            needed = largest // into[0].per_row + 1 if into else 0
+            # It may hold lengths, or index in a way that was not guessed.
+            is_unknown = not (into or any(lookup2verdict.values()))
+            if is_unknown and (largest == size or not (returns_more or number in axes.numbers)):
+                needed = largest + 1
+            least = max(least, -(-needed * axes.size // size))
     return min(least, axes.size)

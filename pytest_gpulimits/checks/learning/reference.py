@@ -34,6 +34,7 @@ _COMPLEX2REAL = {"complex32": "float16", "complex64": "float32", "complex128": "
 _FLOAT8_RTOL = 0.13
 _TF32_RTOL, _TF32_BIT = 2e-3, 2.0**-10  # On a GPU a kernel may multiply float32 as TF32.
 _MOVE_FACTOR = 8  # A value may be off by this many times what the reference's own is.
+_RANGE_POWER = 0.8
 _TYPICAL_FACTOR = 3  # `typical` is about a third of the root mean square.
 
 _TAKES_IT = "the reference takes this call"
@@ -102,6 +103,12 @@ def judged(subject: Subject, call: Variation, scale: float = 1) -> Steps[Variati
     return replace(call, valid_because=_TAKES_IT)
 
 
+def takes(subject: Subject, call: Variation) -> Steps[bool]:
+    """Whether there is a reference, and it returns for that call."""
+    use = subject.reference
+    return use is not None and (yield from _run(subject, call.forward_only(), use.wide)).is_ok
+
+
 def _forward(subject: Subject) -> tuple[str, ...]:
     return tuple(name for name, each in subject.results.items() if each.origin != "gradient")
 
@@ -164,7 +171,10 @@ def _expected(
     least, largest = value_range(example.dtype if narrow is None else narrow.dtype)
     largest = min(largest, value_range(example.dtype)[1])
     values = np.asarray(wide.values * 1.0)
-    is_judged = np.isinf(values) | (abs(values) < largest)
+    # Near the end of the dtype's range, another order of the same steps may overflow.
+    is_judged = abs(values) < largest**_RANGE_POWER
+    if wide.origin != "gradient":
+        is_judged |= np.isinf(values)
     moves = np.zeros(wide.shape)
     if narrow is not None and narrow.shape == wide.shape:
         # Where the reference itself overflows in the op's dtype, the op may too.

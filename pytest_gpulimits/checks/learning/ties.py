@@ -111,9 +111,22 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
                 continue
             guess = replace(guess, promised=packed[0].promised)
         tie = yield from _with_integers(subject, guess)
+        if tie.fit is Fit.REFUSED and guess.offsets:
+            tie = _within_a_bound(subject, tie)
         if tie.can_change and (best is None or tie.fit > best.fit):
             offsets2best[(*guess.offsets, *guess.counts)] = tie
     return list(offsets2best.values())
+
+
+def _within_a_bound(subject: Subject, tie: Tie) -> Tie:
+    """The op refuses twice the data, as one with a table of positions may. It may take less."""
+    arguments = subject.example.arguments
+    sizes = {arguments[number].shape[axis] for number, axis in tie.axes.members}
+    name2axes = {
+        name: tuple(axis for axis, size in enumerate(each.shape) if size in sizes)
+        for name, each in subject.results.items()
+    }
+    return replace(tie, fit=Fit.FOLLOWED, name2axes=name2axes)
 
 
 def _named(subject: Subject, axes: AxisSet) -> Steps[list[Tie]]:
@@ -176,7 +189,9 @@ def _without_covered(found: Sequence[Tie]) -> list[Tie]:
 
 def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
     """Join sets of different arguments, of which one is a multiple of the other, if need be."""
-    for small, large in _pairs(each for each in found if each.fit is not Fit.CONFIRMED):
+    pairs = _pairs(each for each in found if each.fit is not Fit.CONFIRMED)
+    # A pair that a law confirms is joined before one that only may be tied.
+    for least_fit, (small, large) in itertools.product((Fit.CONFIRMED, Fit.FOLLOWED), pairs):
         if small not in found or large not in found:
             continue
         axes = replace(
@@ -187,7 +202,8 @@ def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
         )
         joint = yield from _try(subject, axes)
         is_needed = joint.fit is Fit.CONFIRMED or not (small.can_change or large.can_change)
-        if joint.can_change and (is_needed or large.axes.size <= _USUAL_RATIO * small.axes.size):
+        is_likely = large.axes.size <= _USUAL_RATIO * small.axes.size
+        if joint.fit >= least_fit and (is_needed or is_likely):
             others = [each for each in found if each not in (small, large)]
             is_precaution = not is_needed and small.can_change and large.can_change
             found = [*others, replace(joint, is_precaution=is_precaution)]
@@ -195,7 +211,7 @@ def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
 
 
 def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
-    """Return the pairs that may be tied by a ratio: those at one position first, then the near."""
+    """Return the pairs that may be tied by a ratio: the least ratio first."""
     free = [
         e for e in found if not e.axes.is_segmented and e.axes.promised is None and e.axes.size > 1
     ]
@@ -207,9 +223,9 @@ def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
         and set(small.axes.numbers).isdisjoint(large.axes.numbers)
     ]
 
-    def rank(pair: tuple[Tie, Tie]) -> tuple[bool, int]:
+    def rank(pair: tuple[Tie, Tie]) -> tuple[int, bool]:
         small, large = (each.axes for each in pair)
-        return small.members[0][1] != large.members[0][1], large.size // small.size
+        return large.size // small.size, small.members[0][1] != large.members[0][1]
 
     return sorted(pairs, key=rank)
 

@@ -37,7 +37,8 @@ def probe(subject: Subject) -> Steps[None]:
     is_sound = last is None and not failed
     if is_sound and "shapes" not in subject.settings.skipped:
         ragged = yield from _ragged(subject)
-        last = ragged and (yield from _layouts(subject, ragged, ", at ragged sizes", failed))
+        if ragged is not None:
+            last = yield from _layouts(subject, ragged, ", at ragged sizes", failed)
     if last and last.outcome.fatal:
         return
     for number, argument in _movable(subject.base).items():

@@ -42,14 +42,15 @@ def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any], float]]
     """
     finite = values[np.isfinite(values)]
     is_free = finite.min() < 0 < finite.max() and abs(finite).max() > 1
+    middling = finite[abs(finite).argsort()[len(finite) // 2]]
     yield f"times {_TINY:.0e}", values * _TINY, _TINY
-    yield "with equal values", np.full(values.shape, finite[abs(finite).argmax()]), 1
+    yield "with equal values", np.full(values.shape, middling), 1
     if not is_free:
         return
     yield f"times {_LARGE}", values * _LARGE, 1
     yield f"plus {_SHIFT}", values + _SHIFT, 1
     yield f"minus {_SHIFT}", values - _SHIFT, 1
-    if values.ndim and values.shape[-1] > 1:
+    if values.ndim > 1 and values.shape[-1] > 1:
         rows = values.reshape(-1, values.shape[-1]).copy()
         rows[0, : rows.shape[1] * 3 // 4] = -np.inf
         rows[1:2] = -np.inf

@@ -16,6 +16,9 @@ from .numpy import Allocate, Context, Measurement, ModuleState, Sizes
 from .torch_modules import TorchModules
 
 _EMPTY_OPS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_FILLING_OPS = {
+    form.format(word) for word in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")
+}
 # How torch words the error for an operator that has no backward pass.
 _NO_BACKWARD = re.compile(r"derivative for .* is not implemented|no autograd formula")
 # And how its autograd words the errors for a backward pass that misuses it.
@@ -215,7 +218,7 @@ class Toolkit(numpy.Toolkit):
         return bool(placed and placed.on_host == self.framework.on_host and self.is_ordinary(value))
 
     def replacing_empty(self, allocate: Allocate) -> AbstractContextManager[object]:
-        """torch's allocator sees only rounded sizes, so this replaces `empty` and its like.
+        """torch's allocator sees rounded sizes, so this replaces `empty`, `zeros` and their like.
 
         That covers an op written in Python, and not what an operator allocates inside itself.
         """
@@ -223,13 +226,16 @@ class Toolkit(numpy.Toolkit):
         def replace(operator: Any, call: Callable[[], Any]) -> Any:
             result = call()
             name = getattr(operator, "__name__", "")
-            if name.partition(".")[0] not in _EMPTY_OPS or name.endswith("out"):
+            is_filled = name.partition(".")[0] in _FILLING_OPS
+            if not (is_filled or name.partition(".")[0] in _EMPTY_OPS) or name.endswith("out"):
                 return result
             nbytes = self._is_here(result) and result.untyped_storage().nbytes()
             if not nbytes or (raw := allocate(nbytes, result.dtype)) is None:
                 return result
             # A storage of its own, so that the tensor starts at offset 0 as a new one does.
             alone = self.framework.over(numpy.Bytes(self.framework, raw), result.dtype)
+            if is_filled:
+                alone.as_strided(result.shape, result.stride()).copy_(result)
             return result.set_(alone.untyped_storage(), 0, result.shape, result.stride())
 
         mode: AbstractContextManager[object] = _mode(self.module)(replace)

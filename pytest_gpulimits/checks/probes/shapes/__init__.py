@@ -11,6 +11,7 @@ from ...learning.resized import NAME_THE_AXES
 from ...learning.subject import Subject
 from ...learning.ties import Fit, Tie, shortest, ties
 from ...learning.unrolling import Unrolling
+from ...oracles.same import Same
 from ...run.outcome import Status
 from ...run.variation import Variation
 from ...steps import Observation, Steps
@@ -88,7 +89,7 @@ def _at(learnt: Laws, length: int) -> Steps[Observation]:
     seen = yield call.as_experiment(keeps_values=True)
     if not seen.is_clean:
         return (yield (yield from _with_validity(calls, call, length)))
-    if judged := (yield from reference.judged(subject, call)):
+    if judged := (yield from _by_reference(calls, seen, length)):
         return (yield _failing(judged, judged.valid_because))
     ranks = {name: len(each.shape) for name, each in seen.outcome.results.items()}
     if any(ranks.get(name) != len(each.shape) for name, each in subject.results.items()):
@@ -104,6 +105,29 @@ def _at(learnt: Laws, length: int) -> Steps[Observation]:
             return (yield _failing(each.variation, "round lengths keep the same law"))
     telling = [each for each in judged_runs if each.evidence.comparison.compared]
     return (yield replace(telling[0].variation if telling else call, reported=True))
+
+
+def _reference_takes(calls: Calls, length: int) -> Steps[bool]:
+    """It must take the next round length too, as at length 1 it may only be broadcasting."""
+    for each in length, *calls.neighbours(length)[-1:]:
+        if not (yield from reference.takes(calls.subject, calls.at(each))):
+            return False
+    return True
+
+
+def _by_reference(calls: Calls, seen: Observation, length: int) -> Steps[Variation | None]:
+    """A reference whose shapes do not follow the axes, where the op's do, cannot take the call."""
+    if not (yield from _reference_takes(calls, length)):
+        return None
+    judged = yield from reference.judged(calls.subject, calls.at(length))
+    for name, expected in judged.oracle.name2expected.items() if judged else ():
+        got = seen.outcome.results.get(name)
+        follows = (
+            got and calls.tie.name2axes.get(name) and got.shape == calls.shape_of(name, length)
+        )
+        if got and follows and isinstance(expected, Same) and expected.reference.shape != got.shape:
+            return None
+    return judged
 
 
 def _by_differences(calls: Calls, length: int) -> Steps[list[Observation]]:
@@ -141,7 +165,7 @@ def _with_validity(calls: Calls, call: Variation, length: int) -> Steps[Variatio
     has_integers = any(each.kind in "iu" for each in subject.example.arguments)
     if length < calls.size and has_integers and not calls.tie.axes.named:
         why = None
-    if why is None and (yield from reference.judged(subject, call)):
+    if why is None and (yield from _reference_takes(calls, length)):
         why = "the reference takes this call"
     passing, refusals = [], []
     for other in calls.neighbours(length):

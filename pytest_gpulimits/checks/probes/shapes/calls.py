@@ -91,6 +91,12 @@ class Calls:
     def at(self, length: int) -> Variation:
         return self.of_rows(self.rows(length), "")
 
+    def shape_of(self, name: str, length: int) -> tuple[float, ...]:
+        """Return the shape of a result, if it follows the set as it does at round lengths."""
+        following = self.tie.name2axes.get(name, ())
+        sizes = enumerate(self.subject.results[name].shape)
+        return tuple(n * length / self.size if axis in following else n for axis, n in sizes)
+
     def rows_of(self, name: str, rows: Rows) -> dict[int, Rows]:
         """Return the slices of a result, along each of its axes, that go with those of the set."""
         shape = self.subject.results[name].shape
