@@ -153,8 +153,8 @@ def _what_was_not_seen(evidence: Evidence) -> str | None:
     variation, comparison = evidence.variation, evidence.comparison
     if not has_reached(evidence):
         return (
-            "no access is known to go that far, as when offsets or sizes in other arguments keep "
-            "the op small; derive those from the arrays inside the op"
+            "no access is known to go that far, as when offsets or sizes in a closure keep the "
+            "op small; pass those as arguments"
         )
     if variation.blind_spot:
         return variation.blind_spot

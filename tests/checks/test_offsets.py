@@ -184,4 +184,4 @@ def test_data_are_never_cut_short_of_their_offsets_if_the_op_refuses_more():
 
     result = limits(op, normal(32, 8), normal(4), OFFSETS)
     assert "invalid call" not in str(result)
-    assert any("a single one" in each for each in by_verdict(result, "passed"))
+    assert any("some empty" in each for each in by_verdict(result, "passed"))

@@ -9,6 +9,7 @@ import numpy as np
 from ....frameworks import to_host
 from ...call.argument import Argument
 from ...learning import reference, resized
+from ...learning.indexing import lookups
 from ...learning.resized import Rows
 from ...learning.rounding import beyond_rounding
 from ...learning.subject import Subject
@@ -35,6 +36,13 @@ class Segment(NamedTuple):
 
 def probe(subject: Subject, tie: Tie) -> Steps[bool]:
     """Return whether a trial has failed. The first to fail ends them."""
+    arguments, axes = subject.example.arguments, tie.axes
+    for number, each in enumerate(subject.example.passed):
+        is_apart = each.kind in "iu" and number not in (*axes.numbers, *axes.offsets)
+        if is_apart and each.size > 1 and not any((yield from lookups(subject, number)).values()):
+            reason = f"{each.name} may hold indices within them, which other segments would break"
+            yield Variation(f"the segments along {axes.describe(arguments)}", obstacle=reason)
+            return False
     calls = _Calls(subject, tie)
     calls = replace(calls, bounds=(yield from calls.find_bounds()))
     names = yield from calls.independent(calls.reversed_example(), subject.steady)
