@@ -73,6 +73,8 @@ def example(name, device="cuda"):
     if not samples:
         pytest.skip("torch has no small example of it with dense floats")
     sample = max(samples, key=lambda each: tensors(each)[0].numel())
+    if name in ("linalg.eigh", "linalg.eigvalsh"):  # Their gradients are for symmetric matrices.
+        sample.input = (sample.input + sample.input.mT).detach().requires_grad_()
 
     def op(x, args, kwargs):
         return info.op(x, *args, **kwargs)

@@ -38,6 +38,8 @@ def judged(subject: Subject, call: Variation) -> Steps[Variation | None]:
         for number, each in enumerate(call.arguments)
         if each.kind == "f" and each.size and f"{each.name}.grad" in subject.tolerances
     ]
+    if subject.random:  # A sample has no derivative, which an op may show by a gradient of 0.
+        moved = [n for n in moved if subject.results[f"{call.arguments[n].name}.grad"].values.any()]
     has_complex = any("complex" in each.dtype for each in subject.results.values())
     if not moved or unsteady or has_complex:
         return None
@@ -47,10 +49,12 @@ def judged(subject: Subject, call: Variation) -> Steps[Variation | None]:
     forward = replace(call, oracle=Oracle()).forward_only()
     middle = (yield forward.as_experiment(keeps_values=True)).outcome.results
     weights = {
-        name: upstream.values(name, each.shape) * np.isfinite(each.values)
+        name: upstream.values(name, each.shape)
         for name, each in middle.items()
         if name in subject.outcome.differentiable
     }
+    if not all(middle[name].is_finite for name in weights):
+        return None
     is_coarse = any(each.kind == "f" and each.itemsize < 4 for each in call.arguments)
     steps, rtol = (_COARSE_STEPS, _COARSE_RTOL) if is_coarse else (_STEPS, _RTOL)
     name2slopes: dict[str, list[Slope]] = {}
@@ -136,8 +140,7 @@ def _slope(
         ends = [to_host(step2argument[step].values) for step in (small, -small)]
         direction = np.nan_to_num(ends[0] - ends[1], posinf=0, neginf=0) / (2 * small)
         rounding = sum(
-            (epsilon(middle[name].dtype) or 0)
-            * float(np.linalg.norm(np.nan_to_num(each * middle[name].values)))
+            (epsilon(middle[name].dtype) or 0) * float(np.linalg.norm(each * middle[name].values))
             for name, each in weights.items()
         )
     return Slope(direction, slope, abs(slope - other) + abs(kink) / 2 + rounding / (4 * small))
@@ -152,5 +155,5 @@ def _rise(
         if name not in after or after[name].shape != before[name].shape:
             return math.nan
         with np.errstate(all="ignore"):
-            total += np.where(each, each * (after[name].values - before[name].values), 0).sum()
+            total += (each * (after[name].values - before[name].values)).sum()
     return float(total)

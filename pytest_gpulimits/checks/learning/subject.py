@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ...hardware.specs.sizes import GIB, format_size
 from ..call.axis_sets import AxisSet
 from ..call.example import Example
 from ..oracles.closeness import Tolerance, typical
+from ..oracles.derived import holding
 from ..oracles.difference import GROSS
 from ..oracles.results import Result
 from ..oracles.same import Same
@@ -135,13 +138,16 @@ class Subject:
     ) -> dict[str, Same]:
         """Return expected values for a call with other data. The user's tolerances have no margin.
 
-        A result may be far smaller there, but its rounding errors need not be.
+        A result may be far smaller there, but its rounding errors need not be. Where one is
+        infinite, as for a singular matrix, another method may as well give NaN.
         """
         margin = min(margin, 1) if self.settings.has_tolerances else margin
         expected = {}
         for name, result in name2result.items():
             rtol, atol = self.tolerance(result)
             tolerance = Tolerance(rtol, max(atol, self.tolerances[name].atol))
+            if not result.is_finite:
+                result = holding(result, np.where(np.isinf(result.values), np.nan, result.values))
             expected[name] = Same(result, tolerance, margin)
         return expected
 

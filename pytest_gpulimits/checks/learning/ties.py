@@ -21,7 +21,7 @@ from ..run.outcome import Status
 from ..run.variation import Variation
 from ..steps import Observation, Steps
 from . import resized
-from .indexing import least_length
+from .indexing import least_length, lookups
 from .subject import Subject
 
 _MOST_SPLIT = 6  # A larger set is not tried one axis at a time.
@@ -34,8 +34,9 @@ class Fit(IntEnum):
     WRONG = 0  # The op goes wrong at the other lengths.
     REFUSED = 1
     IGNORED = 2  # The op takes the length from elsewhere.
-    FOLLOWED = 3  # It takes the length from these axes, and its results follow no known law.
-    CONFIRMED = 4
+    UNSURE = 3  # It follows, but integers along the axes may have to agree with other sizes.
+    FOLLOWED = 4  # It takes the length from these axes, and its results follow no known law.
+    CONFIRMED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,24 @@ def _ties(subject: Subject) -> Steps[list[Tie]]:
     for guess in dict.fromkeys(guesses):
         found += yield from (_named(subject, guess) if guess.named else _guessed(subject, guess))
     axes2tie = {each.axes: each for each in found}
-    return (yield from _join_by_ratio(subject, _without_covered(list(axes2tie.values()))))
+    found = yield from _join_by_ratio(subject, _without_covered(list(axes2tie.values())))
+    for place, tie in enumerate(found):
+        if tie.fit is Fit.FOLLOWED and (yield from _has_unknown_integers(subject, tie.axes)):
+            found[place] = replace(tie, fit=Fit.UNSURE)
+    return found
+
+
+def _has_unknown_integers(subject: Subject, axes: AxisSet) -> Steps[bool]:
+    """Whether a list of integers along the axes may describe the floats, in a way not guessed."""
+    arguments = subject.example.arguments
+    is_vouched_for = axes.named or axes.is_segmented or subject.settings.is_dry
+    if is_vouched_for or all(each.kind not in "fc" for each in arguments):
+        return False
+    for number in axes.numbers:
+        is_list = arguments[number].kind in "iu" and len(arguments[number].shape) == 1
+        if is_list and not any((yield from lookups(subject, number)).values()):
+            return True
+    return False
 
 
 def _segmented(subject: Subject) -> Steps[list[Tie]]:

@@ -47,3 +47,23 @@ class Same:
             if is_wrong.mean() <= self.share:
                 return found._replace(differences=())
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class SameInSum(Same):
+    """The gradient of an argument that has a stride of 0 along `axis`.
+
+    Its slices are one piece of memory, so an op may share the gradient out among them as it likes.
+    """
+
+    axis: int = 0
+
+    def match(self, result: Result) -> Match:
+        found = super().match(result)
+        if not found.differences or result.shape != self.reference.shape:
+            return found
+        rtol, atol = self.tolerance
+        got, wanted = (each.values.sum(self.axis) for each in (result, self.reference))
+        wider = Tolerance(rtol, atol * result.shape[self.axis] ** 0.5)
+        is_right = (errors(got, wanted, wider)[wanted == wanted] <= self.margin).all()
+        return found._replace(differences=()) if is_right else found

@@ -11,6 +11,7 @@ from ..learning import resized
 from ..learning.rounding import beyond_rounding
 from ..learning.subject import Subject
 from ..learning.ties import shortest, ties
+from ..oracles.same import SameInSum
 from ..run.layouts import AsGiven, Dense, Spread, Stepped
 from ..run.memory.kinds import RealMemory
 from ..run.upstream import Kind, StridedUpstream
@@ -208,9 +209,15 @@ def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Obse
     results = {
         n: e for n, e in seen.outcome.results.items() if n in subject.base.oracle.name2expected
     }
+    expected = subject.expecting(results)
+    for layout in call.layouts:
+        name = f"{layout.argument.name}.grad"
+        if name in expected and 0 in layout.strides:
+            same, axis = expected[name], layout.strides.index(0)
+            expected[name] = SameInSum(same.reference, same.tolerance, same.margin, axis=axis)
     oracle = replace(
         call.oracle,
-        name2expected=subject.expecting(results),
+        name2expected=expected,
         may_flip_signs=True,
         has_other_data=True,
     )

@@ -43,11 +43,11 @@ def probe(subject: Subject) -> Steps[None]:
 
 
 def _not_varied(subject: Subject, tie: Tie) -> Variation:
-    if tie.fit is not Fit.IGNORED:
+    if tie.fit <= Fit.REFUSED:
         return replace(tie.call, reported=True)
-    reason = (
-        f"the op takes this length from elsewhere; derive it from the array, or {NAME_THE_AXES}"
-    )
+    reason = f"the op takes this length from elsewhere; pass it as an argument, or {NAME_THE_AXES}"
+    if tie.fit is Fit.UNSURE:
+        reason = f"its integers may have to agree with another size; {NAME_THE_AXES}"
     return Variation(tie.axes.describe(subject.example.arguments), obstacle=reason)
 
 
@@ -91,10 +91,11 @@ def _at(learnt: Laws, length: int) -> Steps[Observation]:
         return (yield (yield from _with_validity(calls, call, length)))
     if judged := (yield from _by_reference(calls, seen, length)):
         return (yield _failing(judged, judged.valid_because))
-    ranks = {name: len(each.shape) for name, each in seen.outcome.results.items()}
-    if any(ranks.get(name) != len(each.shape) for name, each in subject.results.items()):
-        return (yield call)  # The op takes another form here, as `squeeze` does at length 1.
-    judged_runs = yield from laws.check(learnt, length)
+    # An op may take another form at a short length, as `squeeze` and a QR decomposition do.
+    shapes = {name: each.shape for name, each in seen.outcome.results.items()}
+    lawful = learnt.prefix | learnt.symmetric
+    keeps_its_form = all(shapes.get(name) == calls.shape_of(name, length) for name in lawful)
+    judged_runs = (yield from laws.check(learnt, length)) if keeps_its_form else []
     is_clean = all(each.is_clean for each in judged_runs)
     # Differences need float32, and so more kernels: they judge only the likeliest lengths.
     is_likely = length in (1, 2, tile_for(calls.size) + 1)

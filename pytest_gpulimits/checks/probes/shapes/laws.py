@@ -87,6 +87,8 @@ def learn(calls: Calls) -> Steps[Laws]:
         floats = {name for name in steady if subject.results[name].values.dtype.kind in "fc"}
         names = prefix | floats
         symmetric = yield from _holding((yield from _shuffled(calls, length, names, TIGHT)))
+        if not symmetric.issuperset(subject.outcome.differentiable):
+            symmetric = _forward(calls, symmetric)
         if reduced := _forward(calls, symmetric) - prefix:
             reached = yield from _reached(calls, length, reduced)
     return Laws(calls, prefix, symmetric, reached)
@@ -295,6 +297,8 @@ def _three_repeats(calls: Calls, block: int, sign: int) -> Steps[Observation | N
         first, second = (doubling_law(a, b, subject.tolerance(a)) for a, b in pairs)
         if first and first == second:
             wanted[name] = repeated(four[name], first[0], 3 / 4, first[1])
+    if not wanted.keys() >= set(subject.outcome.differentiable):
+        wanted = {name: wanted[name] for name in _forward(calls, wanted)}
     if not wanted:
         return None
     call = _repeats(calls, block, 3, sign)
