@@ -61,11 +61,13 @@ def score(result: CaseResult) -> Score:
     buggy, fixed = (each.status for each in result.checks)
     if result.checks.separates:
         return "caught"
-    if buggy == fixed == "failed":
-        is_mended = result.checks.buggy.findings - result.checks.fixed.findings
-        return "caught, beside another bug" if is_mended else "fails on the fixed wheel too"
+    both_fail = buggy == fixed == "failed"
+    if both_fail and result.checks.buggy.findings - result.checks.fixed.findings:
+        return "caught, beside another bug"
     if result.confirmations and not result.confirmations.separates:
         return "not confirmed"
+    if both_fail:
+        return "fails on the fixed wheel too"
     return "missed" if buggy in ("passed", "skipped") else "no verdict"
 
 

@@ -169,7 +169,8 @@ def test_a_wrong_guess_at_an_axis_is_no_failure(gpu_device, gpu_check, x):
         ),
     ],
 )
-def test_strides(gpu_device, gpu_check, x, old, new, what):
+def test_strides(gpu_device, gpu_check, x, old, new, what, monkeypatch):
+    monkeypatch.setattr(Toolkit, "has_negative_strides", False)  # Those fail an unsigned too.
     text = failure(gpu_check, sampler(gpu_device, old, new), x[:, :100], only="strides")
     assert text.startswith(f"strides: {what}")
     assert "smallest seen to fail: x (6, 100) with strides (" in text

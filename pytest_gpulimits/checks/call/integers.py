@@ -118,10 +118,10 @@ def _counted_sets(arguments: Sequence[Argument], shapes: Sequence[Sizes]) -> Ite
             yield AxisSet(members, total, counts=(counter,))
 
 
-def marking_segments(arguments: Sequence[Argument]) -> set[int]:
-    """Return the arguments that look like offsets or counts. Other values would break their sum."""
+def counts_among(arguments: Sequence[Argument]) -> set[int]:
+    """Return the arguments whose sum is the length of an axis, as that of segments' lengths is."""
     counted = _counted_sets(arguments, resizable_shapes(arguments))
-    return {*offsets_among(arguments), *(number for each in counted for number in each.counts)}
+    return {number for each in counted for number in each.counts}
 
 
 def sizes_for(example: Example, axes: AxisSet) -> list[tuple[str, ...]]:
@@ -167,7 +167,7 @@ class Lookup:
 def lookups_for(arguments: Sequence[Argument], index: int, *, paged: bool) -> list[Lookup]:
     """Return guesses of what an argument indexes: axes of one size together, then each alone."""
     shapes, used = resizable_shapes(arguments), used_indices(arguments[index])
-    if used is None or index in marking_segments(arguments):
+    if used is None or index in offsets_among(arguments):
         return []
     key2members: dict[tuple[int, int, int], list[tuple[int, int]]] = {}
     for number, shape in enumerate(shapes):

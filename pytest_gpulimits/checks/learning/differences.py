@@ -38,7 +38,7 @@ def judged(subject: Subject, call: Variation) -> Steps[Variation | None]:
         for number, each in enumerate(call.arguments)
         if each.kind == "f" and each.size and f"{each.name}.grad" in subject.tolerances
     ]
-    if subject.random:  # A sample has no derivative, which an op may show by a gradient of 0.
+    if subject.base.oracle.name2doubt:  # A random sample has no derivative, and may get 0.
         moved = [n for n in moved if subject.results[f"{call.arguments[n].name}.grad"].values.any()]
     has_complex = any("complex" in each.dtype for each in subject.results.values())
     if not moved or unsteady or has_complex:

@@ -30,10 +30,13 @@ def indexes(subject: Subject, lookup: Lookup) -> Steps[bool | None]:
     rows = np.unique(used // per_row)
     if per_row > 1:  # The last row may be there only in part.
         rows = rows[:-1]
+    may_be_counts = lookup.index in integers.counts_among(arguments)
     # Sorted indices that recur, as a sparse matrix's rows do, may have to stay sorted.
     must_stay_sorted = integers.is_sorted(index) and len(used) < index.size
     if len(rows) < 2 or subject.random or subject.settings.is_dry or must_stay_sorted:
-        return None
+        return False if may_be_counts else None
+    if may_be_counts and (per_row > 1 or len(used) < index.size):
+        return False  # Exchanging them would change their sum.
     first, axis = lookup.members[0]
     moved = np.arange(arguments[first].shape[axis])
     moved[rows] = np.roll(rows, 1)

@@ -123,6 +123,8 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
         best = offsets2best.get((*guess.offsets, *guess.counts))
         if best and best.fit is Fit.CONFIRMED:
             continue
+        if guess.counts and any((yield from lookups(subject, guess.counts[0])).values()):
+            continue  # They are indices, whose sum is an axis's length by chance.
         if named is not None:
             packed = [e for e in named if e.size == guess.size and e.overlaps(guess)]
             if not packed:
