@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..oracles.difference import Difference, Wrong
-from ..oracles.repeat import Repeated
-from ..oracles.same import Same
-from ..run.reading import LastRows
-from ..run.variation import Variation
+from ...oracles.difference import Difference, Wrong
+from ...oracles.repeat import Repeated
+from ...oracles.same import Same
+from ...run.reading import LastRows
+from ...run.variation import Variation
 
 _MOST_ASSERTIONS = 3
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...frameworks import framework_of
-from ..call import nesting
-from ..call.axis_sets import listed
-from ..call.example import RESULT, Example
-from ..run.upstream import StridedUpstream
-from ..run.variation import Mode
+from ....frameworks import framework_of
+from ...call import nesting
+from ...call.axis_sets import listed
+from ...call.example import RESULT, Example
+from ...run.upstream import StridedUpstream
+from ...run.variation import Mode
 
 _LITERALS = type(None), type(...), int, float, complex, str, bytes, slice, range
 _RESERVED = "op", "run", "rng", "result", "got", "expected", "step"

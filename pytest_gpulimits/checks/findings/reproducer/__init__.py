@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...frameworks import dtype_name, to_host
-from ..call.argument import Argument
-from ..call.example import Example
-from ..oracles.difference import Difference, Wrong
-from ..run.layouts import Dense, Filled, Surrounded
-from ..run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
-from ..run.outcome import Outcome, Status
-from ..run.runner import Runner
-from ..run.upstream import StridedUpstream
-from ..run.variation import Variation
+from ....frameworks import dtype_name, to_host
+from ...call.argument import Argument
+from ...call.example import Example
+from ...oracles.difference import Difference, Wrong
+from ...run.layouts import Dense, Filled, Surrounded
+from ...run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
+from ...run.outcome import Outcome, Status
+from ...run.runner import Runner
+from ...run.upstream import StridedUpstream
+from ...run.variation import Variation
 from . import assertions, calling
 from .calling import variable
 
