@@ -1,136 +1,110 @@
-"""Write a script that builds a failing variation's inputs on real memory, and calls the op."""
+"""Write a script that shows a failure, and needs nothing of this plugin.
 
-from collections.abc import Sequence
+It has a function `failing`, which makes the failing call on real memory. If the expected values
+came from another run, `sound` makes that one. Both are written from their variations alone.
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
-from ....frameworks import dtype_name, to_host
-from ...call.argument import Argument
-from ...call.example import Example
-from ...oracles.difference import Difference, Wrong
-from ...run.layouts import Dense, Filled, Surrounded
-from ...run.memory.kinds import FencedMemory, GuardedMemory, PoisonedMemory
-from ...run.outcome import Outcome, Status
+from ....launch import current
+from ...oracles.slopes import Slopes
+from ...run.layouts import Filled
+from ...run.memory.kinds import FencedMemory
 from ...run.runner import Runner
-from ...run.upstream import StridedUpstream
-from ...run.variation import Variation
-from . import assertions, calling
-from .calling import variable
+from ...run.upstream import UnevenUpstream
+from ...run.variation import Mode
+from ...steps import Observation
+from . import helpers
+from .assertions import Assertions, ends_of
+from .calling import CallWriter, Plan
+from .poisoning import Poisoning
+from .saving import Reproducer, save
+from .script import Script
 
-# A larger array is drawn at random, between its least and largest values. Integers get more room,
-# as random indices or offsets may make an invalid call.
-_LITERAL_FLOATS, _LITERAL_INTEGERS = 32, 256
-_SMALL_BYTES, _SMALL_BLOCKS = 2**20, 256  # A pool has many holes that would fit a small array.
-_SANITIZE = "To see the access, run this under compute-sanitizer, with the framework's pool off."
-
-
-def script(
-    runner: Runner, variation: Variation, outcome: Outcome, differences: Sequence[Difference]
-) -> str:
-    """Return the script. To have values to compare with, it may make a sound call first."""
-    example, mode = runner.example, variation.mode
-    if any(isinstance(each, Filled) for each in variation.layouts):
-        return ""  # `overwrites` has no inputs to build.
-    is_on_example = all(type(each) is Dense for each in variation.layouts)
-    is_stray = outcome.status is Status.FAULT and is_on_example and not mode.stream
-    checks = []
-    if outcome.status is not Status.BAD_LAUNCH and not is_stray:
-        checks = assertions.choose(variation, differences)
-    returned = list(dict.fromkeys(each.result for each in checks))
-    scaled = any(each.scale != 1 for each in checks)
-    ends = list(runner.caller.name2upstream)
-
-    lines = [*dict.fromkeys("\n".join(each.imports for each in example.toolkits).split("\n")), ""]
-    lines += [*calling.function(example, mode, ends, returned, scaled=scaled), ""]
-    lines.append("rng = numpy.random.default_rng(0)")
-    layouts = variation.layouts
-    if is_on_example and differences and _has_poison_around(variation):
-        layouts = tuple(Surrounded(e.argument) if e.argument.size else e for e in layouts)
-    for layout in layouts:
-        argument = layout.argument
-        values = _values(example, argument, is_gpu_lost=bool(runner.lost))
-        source = argument.toolkit.values_source(values, dtype_name(argument.values.dtype))
-        lines.append(f"{variable(argument.name)} = {source}")
-    changed = {*mode.in_place, *outcome.changed}
-    copied = [bool(mode.stream) or each.argument.name in changed for each in layouts]
-    failing = [_build(lines, each, "bad", copy) for each, copy in zip(layouts, copied, strict=True)]
-    if any(each.expected is not None for each in checks):
-        sound = variation.reference or [_as_in_example(example, each) for each in layouts]
-        lines.append(f"expected = run({', '.join(_build(lines, e, 'ok') for e in sound)})")
-    lines += _poisoning(example, variation, outcome, differences)
-    if mode.stream:
-        lines += _arriving_late(example, layouts, failing)
-    if is_stray and (isinstance(variation.memory, FencedMemory) or _has_poison_around(variation)):
-        lines.append(f"# {_SANITIZE}")
-    if isinstance(mode.upstream, StridedUpstream):
-        failing.append("step=2")
-    lines.append(f"{'got = ' if checks else ''}run({', '.join(failing)})")
-    for each in checks:
-        index = f"[{returned.index(each.result)}]" if len(returned) > 1 else ""
-        lines.append(each.source(f"got{index}", f"expected{index}"))
-    return "\n".join(lines)
+_RACE_REPEATS = 20
+_SANITIZE = (
+    "# A read whose value goes unused shows only under compute-sanitizer, with the framework's "
+    "pool off."
+)
 
 
-def _has_poison_around(variation: Variation) -> bool:
-    memory, mode = variation.memory, variation.mode
-    is_plain_call = not isinstance(mode.upstream, StridedUpstream)
-    return isinstance(memory, GuardedMemory) and memory.poisons and is_plain_call
+def write(runner: Runner, probe: str, failed: Observation, name: str) -> Reproducer:
+    """Return the script, and save it in a file called `name`."""
+    if any(isinstance(each, Filled) for each in failed.variation.layouts):
+        return Reproducer()  # `overwrites` has no inputs to build.
+    script = Script()
+    return save(script, _body(script, runner, probe, failed), current.check_log().folder, name)
 
 
-def _as_in_example(example: Example, layout: Dense) -> Dense:
-    """Return the dense layout of the argument, with its axes in the example's order."""
-    order = next(each.order for each in example.arguments if each.name == layout.argument.name)
-    return Dense(replace(layout.argument, order=order))
+def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> list[str]:
+    variation, example, writer = failed.variation, runner.example, CallWriter(script, runner)
+    mode, poisoning = variation.mode, Poisoning(example, probe, failed)
+    plan = Plan(variation.layouts, mode, ends_of(failed), name2gap=poisoning.gaps())
+    for difference in failed.verdict.differences[:1]:
+        slopes = variation.oracle.name2expected.get(difference.name)
+        if isinstance(slopes, Slopes) and np.isfinite(difference.error):
+            return _by_differences(script, writer, plan, difference.name, slopes)
+    assertions = Assertions(script, failed, example.call.reference)
+    assertions.choose()
+
+    functions, steps = [], []
+    if source := assertions.source:
+        sound = Plan(source.layouts, source.mode, source.name2end, assertions.name2expression)
+        functions.append(writer.function("sound", sound))
+        if mode.tuning is not None:
+            steps.append("sound()  # The autotuners choose.")
+        steps.append("expected = sound()")
+    returned = {name: name for name in assertions.got}
+    plan = replace(plan, returned=returned, copied=assertions.copied)
+    if poisoning.checks_zones:
+        writer.define_guarded()
+    decorators = [*poisoning.decorators(script), *_steering(script, mode)]
+    functions.append("\n".join([*decorators, writer.function("failing", plan)]))
+
+    steps += poisoning.pool_lines()
+    call = ["got = failing()", *assertions.lines] if assertions.lines else ["failing()"]
+    if mode.repeat and probe == "races":
+        call = [f"for _ in range({_RACE_REPEATS}):", *(f"    {line}" for line in call)]
+    if poisoning.checks_zones:
+        call.append(helpers.CHECK_ZONES.strip())
+    if isinstance(variation.memory, FencedMemory):
+        call.append(_SANITIZE)
+    return [*functions, "\n".join([*steps, *call])]
 
 
-def _build(lines: list[str], layout: Dense, suffix: str, copy: bool = False) -> str:
-    """Add the lines that lay an argument out, if it needs any. Return its variable."""
-    name = variable(layout.argument.name)
-    if type(layout) is Dense and layout.is_plain and not copy:
-        return name
-    lines.extend(layout.source(name, f"{name}_{suffix}"))
-    return f"{name}_{suffix}"
-
-
-def _values(example: Example, argument: Argument, *, is_gpu_lost: bool) -> str:
-    """Return a NumPy expression for values like the argument's."""
-    values = example.name2sample[argument.name] if is_gpu_lost else to_host(argument.values)
-    shape = argument.shape
-    most = _LITERAL_FLOATS if argument.kind in "fc" else _LITERAL_INTEGERS
-    if 0 < values.size == argument.size <= most and np.isfinite(values).all():
-        return repr((values.round(4) if argument.kind in "fc" else values).reshape(shape).tolist())
-    finite = values[np.isfinite(values)].real
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if argument.kind in "fc":
-        return f"rng.uniform({low:.3g}, {high:.3g}, {shape})"
-    return f"rng.integers({int(low)}, {int(high) + 1}, {shape})"
-
-
-def _poisoning(
-    example: Example, variation: Variation, outcome: Outcome, differences: Sequence[Difference]
-) -> list[str]:
-    """Return a line that leaves NaN in the pool, if the run may have left a result unwritten."""
-    is_poisoned = isinstance(variation.memory, PoisonedMemory)
-    names = [each.name for each in differences if is_poisoned or each.kind is Wrong.POISON]
-    unwritten = next(filter(None, map(outcome.results.get, names)), None)
-    floats = [e for e in example.arguments if e.kind in "fc" and e.framework.is_mutable]
-    if not (unwritten and floats):
+def _steering(script: Script, mode: Mode) -> list[str]:
+    """Return the decorator that makes Triton's autotuners do as they did in the check."""
+    if mode.tuning is None:
         return []
-    nbytes, blocks = unwritten.size * unwritten.itemsize, _SMALL_BLOCKS
-    if nbytes > _SMALL_BYTES:  # One block, from which the pool cuts all that the op allocates.
-        nbytes, blocks = 2 * sum(each.size * each.itemsize for each in outcome.results.values()), 1
-    like = floats[0]
-    full = like.toolkit.full_source(variable(like.name), -(-nbytes // like.itemsize), "numpy.nan")
-    return [f"[{full} for _ in range({blocks})]  # Freed at once, so new arrays start as NaN."]
+    script.imports("import triton\nfrom unittest import mock")
+    if mode.tuning == "afresh":
+        script.define(helpers.TUNING_AFRESH)
+    else:
+        script.define(helpers.WITH_CONFIGURATION.format(number=mode.tuning))
+    return ['@mock.patch.object(triton.runtime.Autotuner, "run", steered)']
 
 
-def _arriving_late(example: Example, layouts: Sequence[Dense], names: Sequence[str]) -> list[str]:
-    """Return lines that make a busy side stream current, on which the floats get their values."""
-    late = {n: e.argument for n, e in zip(names, layouts, strict=True) if e.argument.kind == "f"}
+def _by_differences(
+    script: Script, writer: CallWriter, plan: Plan, name: str, slopes: Slopes
+) -> list[str]:
+    """The script takes the central differences itself, as either pass may be the wrong one."""
+    upstream, moved = plan.mode.upstream, name.removesuffix(".grad")
+    assert isinstance(upstream, UnevenUpstream) and plan.name2end is not None
+    returned = {each: each for each in [*plan.name2end, name]}
+    function = writer.function("failing", replace(plan, returned=returned, moved=moved))
+    weights = ", ".join(
+        f"{end!r}: {script.values(f'd {end} values', upstream.values(end, result.shape))}"
+        for end, result in plan.name2end.items()
+    )
+    (values,) = (writer.values(e.argument) for e in plan.layouts if e.argument.name == moved)
+    directions = np.stack([each.direction for each in slopes.slopes]).astype(np.float32)
+    script.define(helpers.HOST)
+    script.define(helpers.CHECK_SLOPES)
     return [
-        *(f"{name}[...] = numpy.nan" for name in late),
-        example.toolkit.wait_source,
-        *example.toolkit.busy_stream_source(),
-        *(f"{name}[...] = {variable(each.name)}" for name, each in late.items()),
+        function,
+        f"check_slopes({name!r}, {values}, {script.values('directions', directions)}, "
+        f"{slopes.slopes[0].step}, {{{weights}}}, rtol={slopes.tolerance.rtol}, "
+        f"atol={slopes.least_allowed:.3g})",
     ]

@@ -1,93 +1,189 @@
-"""Choose what a reproducer asserts, so that it fails for the bug and passes for its fix."""
+"""Choose what a reproducer asserts, so that it fails for the bug and passes for its fix.
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+Expected values that come from another run are computed again by the script, since the bug may have
+spoilt that run too. Only values that no call of the script can give are saved with it.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ...oracles.difference import Difference, Wrong
+from ...oracles.reached import Reached
 from ...oracles.repeat import Repeated
+from ...oracles.results import Result
 from ...oracles.same import Same
-from ...run.reading import LastRows
-from ...run.variation import Variation
+from ...run.outcome import Status
+from ...run.reading import LastRows, Reading
+from ...run.variation import PastRun
+from ...steps import Observation
+from . import helpers
+from .calling import BEFORE, can_call
+from .script import Script
 
-_MOST_ASSERTIONS = 3
+_MOST_RESULTS = 3
 
 
-@dataclass(frozen=True)
-class Assertion:
-    """`result[got]` of the failing call should equal `scale * result[expected]` of a sound one.
+@dataclass
+class Assertions:
+    """The statements, and what they need of the script's calls.
 
-    If `expected` is None, the result should only be free of NaN. If `has_nan`, even a sound result
-    may hold NaN or infinities, which are left out.
+    Attributes:
+        got: The results that they use of the failing call.
+        copied: The arguments that they compare with what those held before it.
+        source: The run that gives the expected values, if they use one.
+        name2expression: The results that they use of that run, and how it gives each.
     """
 
-    result: str
-    got: str = ""
-    expected: str | None = ""
-    scale: float = 1
-    rtol: float = 0
-    has_nan: bool = False
+    script: Script
+    failed: Observation
+    reference: object
+    lines: list[str] = field(default_factory=list)
+    got: list[str] = field(default_factory=list)
+    copied: list[str] = field(default_factory=list)
+    source: PastRun | None = None
+    name2expression: dict[str, str] = field(default_factory=dict)
 
-    def source(self, got: str, expected: str) -> str:
-        """Return the statement, given the variables that hold the whole result of each call."""
-        got += self.got
-        if self.expected is None:
-            return f"assert ({got} == {got}).all()  # No NaN."
-        expected += self.expected
-        if self.scale != 1:
-            expected += f" * {self.scale:.6g}"
-        if self.has_nan:
-            finite = f"[abs({expected}) < numpy.inf]"
-            got, expected = got + finite, f"({expected}){finite}"
-        if not self.rtol:
-            return f"assert ({got} == {expected}).all()"
-        return f"assert abs({got} - {expected}).max() <= {self.rtol:.2g} * abs({expected}).max()"
+    def choose(self) -> None:
+        """Assert on what was wrong. After a fault, assert on several results.
 
+        The same stray access may not fault in a script.
+        """
+        oracle, differences = self.failed.variation.oracle, self.failed.verdict.differences
+        if differences:
+            self._on_difference(differences[0])
+        elif self.failed.outcome.status is not Status.BROKEN:
+            known = oracle.name2expected.keys() | set(oracle.nan_free)
+            names = sorted(known - oracle.name2doubt.keys(), key=lambda n: (n[-5:] == ".grad", n))
+            for name in names[:_MOST_RESULTS]:
+                self._on_values(name, None)
 
-def choose(variation: Variation, differences: Sequence[Difference]) -> list[Assertion]:
-    """Assert on what was wrong. With no difference, as after a fault, assert on every result.
+    def _result(self, name: str) -> str:
+        self.got.append(name)
+        return f"got[{name!r}]"
 
-    The same stray access may not fault in a script.
-    """
-    oracle = variation.oracle
-    found = [_for_difference(variation, each) for each in differences]
-    if not differences:
-        sure = [name for name in oracle.nan_free if name not in oracle.name2doubt]
-        found = [_on_values(variation, name, None) for name in sorted(sure)]
-    return list(dict.fromkeys(filter(None, found)))[:_MOST_ASSERTIONS]
+    def _on_difference(self, difference: Difference) -> None:
+        name, variation = difference.name, self.failed.variation
+        if difference.kind is Wrong.MISSING:
+            self.lines.append(f"assert {self._result(name)} is not None")
+        elif difference.kind is Wrong.CHANGED:
+            self.copied.append(name)
+            now, before = self._result(name), f"got[{BEFORE.format(name)!r}]"
+            self.lines.append(f"assert (({now} == {before}) | ({before} != {before})).all()")
+        elif difference.kind is Wrong.POISON and difference.position and not difference.source:
+            is_whole = name in variation.oracle.nan_free and not isinstance(
+                variation.reading, LastRows
+            )
+            self._without_nan(name, "" if is_whole else str(list(difference.position)))
+        elif self.failed.outcome.is_ok:
+            self._on_values(name, difference)
 
+    def _without_nan(self, name: str, index: str = "") -> None:
+        got = self._result(name) + index
+        self.lines.append(f"assert ({got} == {got}).all(), 'NaN: unwritten, or from outside'")
 
-def _for_difference(variation: Variation, difference: Difference) -> Assertion | None:
-    name = difference.name
-    if difference.kind is Wrong.CHANGED:  # It is compared with what a sound call leaves there.
-        return Assertion(name)
-    is_whole = not isinstance(variation.reading, LastRows)
-    is_nan = difference.kind is Wrong.POISON and difference.source is None
-    if is_nan and is_whole and name in variation.oracle.nan_free:
-        return Assertion(name, expected=None)
-    return _on_values(variation, name, difference)
+    def _on_values(self, name: str, difference: Difference | None) -> None:
+        variation = self.failed.variation
+        expected = variation.oracle.name2expected.get(name)
+        # Without the shapes of its results, the script starts from another gradient than the check.
+        is_comparable = not name.endswith(".grad") or ends_of(self.failed) is not None
+        if isinstance(expected, Reached):
+            got = self._result(name)
+            self.lines.append(f"assert ({got} != {got}).any(), 'the NaN does not reach it'")
+        elif isinstance(expected, Same) and is_comparable:
+            self._same(name, expected, difference)
+        elif isinstance(expected, Repeated) and is_comparable:
+            self._repeated(name, expected, difference)
+        elif name in variation.oracle.nan_free and type(variation.reading) is Reading:
+            self._without_nan(name)
 
-
-def _on_values(variation: Variation, name: str, difference: Difference | None) -> Assertion | None:
-    expected = variation.oracle.name2expected.get(name)
-    has_nan = name not in variation.oracle.nan_free
-    if isinstance(expected, Same) and expected.reference.size:
-        reading, shape = variation.reading, expected.reference.shape
+    def _same(self, name: str, same: Same, difference: Difference | None) -> None:
+        reference, reading = same.reference, self.failed.variation.reading
         # A result with as many rows as the table may have been shifted with it.
-        is_shifted = isinstance(reading, LastRows) and reading.size in shape
-        got = f"[{', '.join(f'-{size}:' for size in shape)}]" if is_shifted else ""
-        return Assertion(name, got, rtol=expected.tolerance.rtol, has_nan=has_nan)
-    if not isinstance(expected, Repeated) or not expected.relation.reference.size:
+        is_shifted = isinstance(reading, LastRows) and reading.size in reference.shape
+        index = f"[{', '.join(f'-{size}:' for size in reference.shape)}]" if is_shifted else ""
+        if self._can_compute(reference):
+            wanted = f"host(expected[{name!r}])"
+            for axis, rows in reference.taken:
+                wanted += f".take({self.script.values('rows', rows)}, {axis})"
+            if reference.scale != 1:
+                wanted += f" * {reference.scale!r}"
+        else:
+            wanted = self.script.values(f"{name} expected", reference.values)
+        rtol, atol = (same.margin * each for each in same.tolerance)
+        tolerances = f"rtol={rtol:.3g}, atol={self._atol(name, same, atol, difference)}"
+        share = f", share={same.share}" if same.share else ""
+        self._check(self._result(name) + index, wanted, tolerances + share)
+
+    def _atol(self, name: str, same: Same, atol: float, difference: Difference | None) -> str:
+        """Give all values the largest leeway of any, unless that might hide the wrong one."""
+        most = 0 if same.leeway is None else float(np.max(same.leeway, initial=0))
+        least_error = difference.error * same.tolerance.atol if difference else np.inf
+        if same.leeway is None or (atol + 2 * most < least_error and not same.share):
+            return f"{atol + most:.3g}"
+        with np.errstate(all="ignore"):
+            each = np.nan_to_num(np.asarray(atol + same.leeway, np.float32))
+        return self.script.values(f"{name} atol", each)
+
+    def _repeated(self, name: str, expected: Repeated, difference: Difference | None) -> None:
+        """Compare one slice of a large result: the wrong one, or else the last."""
+        relation, reference = expected.relation, expected.relation.reference
+        if difference and difference.position is None:
+            self.lines.append(f"assert tuple({self._result(name)}.shape) == {expected.shape}")
+            return
+        if not (reference.size and 0 not in expected.shape and self._can_compute(reference)):
+            return
+        wrong = source = (-1,) * len(reference.shape)
+        if difference and difference.position is not None and difference.source is not None:
+            wrong, source = difference.position, difference.source
+        axes = {*relation.periods, *reference.indices}
+        scale = relation.scale(expected.repeats)
+        wanted = f"host(expected[{name!r}]{_index(source, axes)})"
+        if scale != 1:
+            wanted += f" * {scale!r}"
+        rtol, atol = (expected.margin * each for each in relation.tolerance)
+        tolerances = f"rtol={max(rtol, 1e-9):.3g}, atol={atol * scale:.3g}"
+        self._check(self._result(name) + _index(wrong, axes), wanted, tolerances)
+
+    def _can_compute(self, result: Result) -> bool:
+        """Whether the script's one sound call can give that result. If so, ask it to."""
+        run = result.run
+        if not isinstance(run, PastRun) or (self.source and self.source.key != run.key):
+            return False
+        if run.mode.reference_gives is not None and not can_call(self.reference):
+            return False
+        self.source = run
+        self.name2expression[result.name] = result.expression or result.name
+        return True
+
+    def _check(self, got: str, wanted: str, tolerances: str) -> None:
+        self.script.define(helpers.HOST)
+        self.script.define(helpers.CHECK)
+        self.lines.append(f"check(host({got}), {wanted}, {tolerances})")
+
+
+def ends_of(failed: Observation) -> Mapping[str, Result] | None:
+    """Return the results that the backward pass starts from. None if their shapes are not known.
+
+    A run that has not returned would have given the shapes that its oracle expects.
+    """
+    if failed.outcome.is_ok:
+        return failed.outcome.name2end
+    name2end: dict[str, Result] = {}
+    name2expected = failed.variation.oracle.name2expected
+    if isinstance(failed.variation.reading, LastRows):
         return None
-    relation = expected.relation
-    if difference and difference.position is not None and difference.source is not None:
-        wrong, source = difference.position, difference.source
-    elif relation.is_local:
-        wrong = source = (-1,) * len(relation.reference.shape)
-    else:
-        return None
-    got, wanted = _index(wrong, relation.periods), _index(source, relation.periods)
-    scale = relation.scale(expected.repeats)
-    return Assertion(name, got, wanted, scale, relation.tolerance.rtol, has_nan)
+    for expected in name2expected.values():
+        if not isinstance(expected, Same | Repeated):
+            continue
+        reference = expected.reference if isinstance(expected, Same) else expected.relation.reference
+        if isinstance(reference.run, PastRun) and reference.name in reference.run.name2end:
+            shape = reference.shape if isinstance(expected, Same) else expected.shape
+            name2end[reference.name] = replace(reference, shape=shape, expression="")
+            if name2end.keys() == reference.run.name2end.keys():
+                return name2end
+    return None
 
 
 def _index(position: tuple[int, ...], axes: Collection[int]) -> str:
