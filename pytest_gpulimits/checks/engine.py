@@ -1,17 +1,19 @@
 """Ask a probe for its variations, run and judge each, and keep the trials."""
 
+import hashlib
 import math
 from dataclasses import replace
 
 from ..exceptions import is_explained
 from ..launch import current
+from ..launch.device import machine_of
 from .findings import failures, locating, reproducer
 from .judge import Evidence, judge
 from .oracles.difference import Difference, Wrong
 from .oracles.oracle import Comparison
 from .run.outcome import Outcome, Status
 from .run.runner import GpuLost, Runner
-from .run.variation import Variation
+from .run.variation import PastRun, Variation
 from .steps import Observation, Steps, T
 from .trials import FAILED, NOT_CHECKED, Trial
 
@@ -100,14 +102,14 @@ class Engine:
         if variation.obstacle:
             return Evidence(variation, Outcome(Status.OBSTACLE, variation.obstacle), Comparison())
         if done := self._done(variation):
-            return Evidence(variation, *done)
+            return Evidence(variation, _with_its_run(variation, done[0]), done[1])
         current.check_log().show(f"running {variation.what}", 2)
         outcome = self.runner.run(variation)
         comparison = self._compare(variation, outcome)
         self._journal.note(variation.key, outcome, comparison)
         if variation.keeps_values:
             self._keep(variation.key, outcome, comparison)
-        return Evidence(variation, outcome, comparison)
+        return Evidence(variation, _with_its_run(variation, outcome), comparison)
 
     def _compare(self, variation: Variation, outcome: Outcome) -> Comparison:
         """Ask the oracle. If poison may be behind a NaN or an error, run the call without it."""
@@ -147,15 +149,22 @@ class Engine:
                 self._keep_failure(key, trial, Observation(named, verdict))
 
     def _keep_failure(self, key: tuple[str, str], trial: Trial, failed: Observation) -> None:
-        variation, outcome, verdict = failed.variation, failed.outcome, failed.verdict
+        variation, outcome = failed.variation, failed.outcome
+        script = reproducer.write(self.runner, trial.probe, failed, self._file_name(key))
         smallest = f"smallest seen to fail: {', '.join(map(str, variation.layouts))}"
         self._key2trial[key] = self._journal.failures[key] = replace(
             trial,
-            details=(*outcome.notes, smallest, *variation.notes),
-            reproducer=reproducer.script(self.runner, variation, outcome, verdict.differences),
+            details=(*outcome.notes, smallest, *variation.notes, *script.notes),
+            reproducer=script.text,
             bad_launch=outcome.status is Status.BAD_LAUNCH,
             failure=failures.failure_of(self.runner.example, trial.probe, failed),
         )
+
+    def _file_name(self, key: tuple[str, str]) -> str:
+        """A smaller failure of the same series, or the next run of the test, replaces the file."""
+        card = machine_of(self.runner.device).device.name
+        digest = hashlib.sha256(repr([self._journal.number, key, card]).encode()).hexdigest()
+        return f"{key[0]}_{digest[:6]}"
 
     def _new_trial(self, probe: str, what: str, verdict: str, reason: str | None) -> Trial:
         op = self.runner.example.call.name
@@ -164,6 +173,15 @@ class Engine:
     def _add(self, trial: Trial) -> None:
         self._key2trial[trial.probe, len(self._key2trial)] = trial
         current.check_log().show(str(trial), 1)
+
+
+def _with_its_run(variation: Variation, outcome: Outcome) -> Outcome:
+    """Results that may become expected values say where they come from, for a reproducer."""
+    if not variation.keeps_values:
+        return outcome
+    run = PastRun(variation.key, variation.layouts, variation.mode, outcome.name2end)
+    results = {name: replace(each, run=run) for name, each in outcome.results.items()}
+    return replace(outcome, results=results)
 
 
 def _host_bytes(outcome: Outcome) -> int:

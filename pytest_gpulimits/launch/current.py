@@ -1,9 +1,11 @@
 """Reach the running pytest session from the layers below hooks/, or without a fixture."""
 
+import tempfile
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ..exceptions import is_explained
@@ -27,6 +29,12 @@ class Rerun(NamedTuple):
     stack: str = ""
 
 
+@cache
+def scratch_folder() -> Path:
+    """Return this process's folder for reproducers, for a run that has no cache of pytest's."""
+    return Path(tempfile.mkdtemp(prefix="gpulimits-"))
+
+
 @dataclass(eq=False, repr=False)
 class CheckLog:
     """What the calls of `gpu_check` in one attempt at a test share with its run.
@@ -36,6 +44,7 @@ class CheckLog:
     show: prints a line of progress, if pytest's verbosity is at least the number given.
     unfenced: gives a block with no fence, for a check that lays arrays out itself.
     known: the ids of the findings that must not fail the test.
+    folder: makes and gives the folder for the test's reproducers.
     journals, begun: what the checks remember across a fault. See checks/journal.py.
     """
 
@@ -44,6 +53,7 @@ class CheckLog:
     show: Callable[[str, int], None] = field(default=lambda line, verbosity: None)
     unfenced: Callable[[], AbstractContextManager[None]] = field(default=nullcontext)
     known: Collection[str] = ()
+    folder: Callable[[], Path] = field(default=scratch_folder)
     journals: dict[object, Any] = field(default_factory=dict)
     begun: list[object] = field(default_factory=list)
 

@@ -140,7 +140,8 @@ def _slope(
             * float(np.linalg.norm(np.nan_to_num(each * middle[name].values)))
             for name, each in weights.items()
         )
-    return Slope(direction, slope, abs(slope - other) + abs(kink) / 2 + rounding / (4 * small))
+    doubt = abs(slope - other) + abs(kink) / 2 + rounding / (4 * small)
+    return Slope(direction, slope, doubt, small)
 
 
 def _rise(

@@ -14,7 +14,8 @@ from .same import Same
 
 
 def holding(result: Result, values: NDArray[Any]) -> Result:
-    return replace(result, shape=values.shape, values=np.asarray(values), unwritten=None)
+    run = result.run if np.array_equal(values, result.values, equal_nan=True) else None
+    return replace(result, shape=values.shape, values=np.asarray(values), unwritten=None, run=run)
 
 
 def taken(result: Result, axis2rows: Mapping[int, NDArray[Any]]) -> Result | None:
@@ -24,16 +25,19 @@ def taken(result: Result, axis2rows: Mapping[int, NDArray[Any]]) -> Result | Non
         if axis >= values.ndim or rows.max(initial=-1) >= values.shape[axis]:
             return None
         values = values.take(rows, axis)
-    return holding(result, values)
+    slices = *result.taken, *axis2rows.items()
+    return replace(holding(result, values), run=result.run, taken=slices)
 
 
 def repeated(result: Result, axes: tuple[int, ...], times: float, power: float) -> Result:
     """Return a result for `times` as many repeats: repeated along `axes`, and scaled by a power."""
-    values = result.values
+    values, slices = result.values, list(result.taken)
     for axis in axes:
         size = values.shape[axis]
-        values = values.take(np.arange(round(size * times)) % size, axis)
-    return holding(result, np.asarray(values * times**power) if power else values)
+        slices.append((axis, np.arange(round(size * times)) % size))
+        values = values.take(slices[-1][1], axis)
+    new = holding(result, np.asarray(values * times**power) if power else values)
+    return replace(new, run=result.run, taken=tuple(slices), scale=result.scale * times**power)
 
 
 def doubling_law(

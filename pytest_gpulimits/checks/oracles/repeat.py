@@ -101,12 +101,16 @@ class Repeated:
     def tolerance(self) -> Tolerance:
         return self.relation.tolerance
 
-    def match(self, result: Result) -> Match:
+    @property
+    def shape(self) -> Sizes:
         relation = self.relation
-        shape = tuple(
+        return tuple(
             round(size + relation.periods.get(axis, 0) * (self.repeats - relation.repeats))
             for axis, size in enumerate(relation.reference.shape)
         )
+
+    def match(self, result: Result) -> Match:
+        relation, shape = self.relation, self.shape
         if result.shape != shape:
             return Match.of_shape(result, shape)
         if not result.values.size:  # Its other axes may still be too long to list.

@@ -35,6 +35,9 @@ class Result:
         values: What was read of it.
         unwritten: A mask of the `values` that are still poison. None if none is NaN.
         indices: For each axis that was not read whole, the indices that were.
+        expression: How the user's reference gives it, if that is not its name.
+        run: The `PastRun` that gave it, for a reproducer to make again. None if no run gives it.
+        taken, scale: The slices of that run's result that it has, axis by axis, and their factor.
     """
 
     name: str
@@ -46,6 +49,10 @@ class Result:
     values: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
     unwritten: NDArray[np.bool_] | None = None
     indices: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+    expression: str = ""
+    run: object = None
+    taken: tuple[tuple[int, NDArray[Any]], ...] = ()
+    scale: float = 1
 
     @classmethod
     def unread(cls, name: str, origin: Origin, framework: Framework, array: Array) -> "Result":

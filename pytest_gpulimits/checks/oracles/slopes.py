@@ -20,13 +20,14 @@ class Slope:
     """How fast the weighted sum of the results changes, as an argument moves in one direction.
 
     Attributes:
-        value: The central difference at the smaller step.
+        value: The central difference at the smaller `step`.
         doubt: How far that may be from the derivative, for curves, kinks and rounding.
     """
 
     direction: NDArray[Any]
     value: float
     doubt: float
+    step: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,12 @@ class Slopes:
     slopes: Sequence[Slope]
     tolerance: Tolerance
 
+    @property
+    def least_allowed(self) -> float:
+        """The error that is allowed whatever the gradient's size."""
+        rounding = self.tolerance.atol * _rms([np.linalg.norm(e.direction) for e in self.slopes])
+        return _DOUBT_FACTOR * _rms([each.doubt for each in self.slopes]) + rounding
+
     def match(self, result: Result) -> Match:
         if result.shape != self.slopes[0].direction.shape:
             return Match.of_shape(result, self.slopes[0].direction.shape)
@@ -49,8 +56,7 @@ class Slopes:
             return Match(0, is_telling=False)
         doubt = _rms([each.doubt for each in self.slopes])
         size = max(_rms([np.linalg.norm(each) for each in terms]), _rms(wanted))
-        rounding = self.tolerance.atol * _rms([np.linalg.norm(e.direction) for e in self.slopes])
-        allowed = _DOUBT_FACTOR * doubt + self.tolerance.rtol * size + rounding
+        allowed = self.least_allowed + self.tolerance.rtol * size
         # A flat op may well pass its gradient straight through, as a quantiser does.
         if not wanted.any() or doubt > _UNSETTLED * _rms(wanted):
             return Match(0, is_telling=False)

@@ -211,7 +211,7 @@ def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Obse
         may_flip_signs=True,
         has_other_data=True,
     )
-    call = replace(call, oracle=oracle, reference=source.layouts)
+    call = replace(call, oracle=oracle)
     seen = yield from beyond_rounding(call, source)
     return (yield replace(seen.variation, reported=True, valid_because="a dense copy passes"))
 

@@ -27,12 +27,16 @@ __tracebackhide__ = is_explained
 
 
 class Given(NamedTuple):
-    """One thing that the op gave. It has no framework if it is no array that can be read."""
+    """One thing that the op gave. It has no framework if it is no array that can be read.
+
+    `expression` is how the reference gives it, if that is not its name.
+    """
 
     name: str
     origin: Origin
     framework: Framework | None
     array: Any
+    expression: str = ""
 
     @property
     def is_differentiable(self) -> bool:
@@ -208,7 +212,8 @@ def _renamed(given: list[Given], names: Sequence[str]) -> list[Given]:
     """Give a reference's results the op's names: the same ones, or else in the same order."""
     if all(each.name in names for each in given):
         return given
-    return [each._replace(name=name) for each, name in zip(given, names, strict=False)]
+    pairs = zip(given, names, strict=False)
+    return [each._replace(name=name, expression=each.name) for each, name in pairs]
 
 
 def _array(name: str, origin: Origin, array: Array) -> Given:

@@ -135,9 +135,9 @@ def _are_equal(before: Array, after: Array) -> bool:
 
 
 def _read(given: Given, reading: Reading) -> Result:
-    name, origin, framework, array = given
+    name, origin, framework, array, expression = given
     assert framework is not None
-    result = Result.unread(name, origin, framework, array)
+    result = replace(Result.unread(name, origin, framework, array), expression=expression)
     if isinstance(reading, OnDevice):
         return replace(result, values=array)
     return result.read(framework, array, _windows(name, array, reading))

@@ -19,7 +19,6 @@ from .memory.allocators import MARGIN_BYTES, HollowRows, RunAllocator
 
 _COPY_ELEMENTS = 2**30  # The most that one launch copies, which keeps it under 2^32 threads.
 _DOUBLING_ELEMENTS = 2**26  # A shorter piece is broadcast, as doubling takes many launches.
-_GAP_ELEMENTS = 2**16  # On each side of a `Surrounded` argument.
 
 # The most times that a `Spread` maps its page. A mapping is slow on a GPU, and a large page is slow
 # to fill on the host.
@@ -81,16 +80,22 @@ class Dense:
         toolkit = self.argument.toolkit
         if not toolkit.framework.is_mutable:
             return [f"{new} = {given}"]
-        return [f"{new} = {self._empty_source(given)}", f"{new}[...] = {given}"]
+        return self.source_in(self._buffer_source(given), given, new)
 
-    def _empty_source(self, like: str) -> str:
-        """Return an expression for an array with this layout, which holds no values yet."""
-        argument, has_gaps = self.argument, self.reach != math.prod(self.shape)
-        gap = _gap_source(argument) if has_gaps else "0"
-        flat = argument.toolkit.full_source(like, self.reach, gap)
-        if self.offset:
-            flat += f"[{self.offset}:]"
-        return argument.toolkit.view_source(flat, self.shape, self.strides, argument.itemsize)
+    def _buffer_source(self, like: str) -> str:
+        gap = _gap_source(self.argument) if self.reach != math.prod(self.shape) else "0"
+        return self.argument.toolkit.full_source(like, self.reach, gap)
+
+    def source_in(self, flat: str, given: str, new: str) -> list[str]:
+        """Return lines that lay out `new` in the flat buffer, and write `given` to it."""
+        argument, start = self.argument, f"[{self.offset}:]" if self.offset else ""
+        view = argument.toolkit.view_source(
+            flat + start, self.shape, self.strides, argument.itemsize
+        )
+        if all(self.strides):
+            return [f"{new} = {view}", f"{new}[...] = {given}"]
+        once = ", ".join(":" if stride else ":1" for stride in self.strides)
+        return [f"{new} = {view}", f"{new}[{once}] = {given}[{once}]"]
 
     @property
     def is_plain(self) -> bool:
@@ -133,10 +138,6 @@ class AsGiven(Dense):
         argument.framework.write(array, once, argument.values[once])
         return array
 
-    def source(self, given: str, new: str) -> list[str]:
-        once = ", ".join(":" if stride else ":1" for stride in self.strides) or "..."
-        return [f"{new} = {self._empty_source(given)}", f"{new}[{once}] = {given}[{once}]"]
-
 
 @dataclass(frozen=True, eq=False)
 class Filled(Dense):
@@ -159,18 +160,6 @@ class Misaligned(Dense):
     @property
     def offset(self) -> int:
         return 1
-
-
-class Surrounded(Dense):
-    """The argument has a gap on each side. A reproducer has these in place of guard zones."""
-
-    @property
-    def offset(self) -> int:
-        return _GAP_ELEMENTS
-
-    @property
-    def reach(self) -> int:
-        return super().reach + _GAP_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -374,11 +363,12 @@ class Tiled(Dense):
         pairs = list(zip(self.shape, self.argument.shape, strict=True))
         repeats = tuple(-(-size // n) if n else 1 for size, n in pairs)
         tiled = self.argument.toolkit.tile_source(given, repeats)
-        if any(n and size % n for size, n in pairs):
+        is_cut = [bool(n and size % n) for size, n in pairs]
+        if any(is_cut):
             tiled += f"[{', '.join(f':{size}' for size in self.shape)}]"
-        if self.is_plain:
+        if (self.is_plain and not any(is_cut[1:])) or not self.argument.framework.is_mutable:
             return [f"{new} = {tiled}"]
-        return [f"{new} = {self._empty_source(given)}", f"{new}[...] = {tiled}"]
+        return self.source_in(self._buffer_source(given), tiled, new)
 
 
 def _repeat(toolkit: Toolkit, block: Array, flat: Array, shape: Sizes, strides: Sizes) -> None:

@@ -84,6 +84,12 @@ class Outcome:
     def is_ok(self) -> bool:
         return self.status is Status.OK
 
+    @property
+    def name2end(self) -> dict[str, Result]:
+        """The results that a backward pass can start from, without their values."""
+        names = [name for name in self.differentiable if name in self.results]
+        return {name: self.results[name].without_values() for name in names}
+
     def without_values(self) -> "Outcome":
         results = {name: each.without_values() for name, each in self.results.items()}
         return replace(self, results=results)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ...frameworks.toolkits.numpy import Context
 from ..call.argument import Argument
 from ..oracles.oracle import Oracle
+from ..oracles.results import Result
 from .layouts import Dense
 from .memory.kinds import GuardedMemory, MemoryKind, RealMemory
 from .outcome import Outcome
@@ -75,6 +76,25 @@ class Mode:
         return not (self.frozen or self.context)
 
 
+class Trait(NamedTuple):
+    """A part of a finding's id, such as "shifted-x", and the same in words, for its cause.
+
+    Users store ids, so a `slug` must never change. An empty one leaves the id as it is.
+    """
+
+    slug: str
+    words: str
+
+
+class PastRun(NamedTuple):
+    """What a reproducer needs to make a run again. `name2end` is that of its outcome."""
+
+    key: str
+    layouts: tuple[Dense, ...]
+    mode: Mode
+    name2end: Mapping[str, Result]
+
+
 @dataclass(frozen=True, eq=False)
 class Variation:
     """Frozen data, with no callables, so that a reproducer can be written from it alone.
@@ -108,7 +128,7 @@ class Variation:
             obstacle, how far the op has been run all the same.
         notes: More lines for a failure's message.
         remark: What to add to a pass.
-        reference: The layouts for which the oracle has its values, if not the example's.
+        trait: What sets its values or lengths apart, if its layouts and its mode do not show that.
         keeps_values: Whether the probe needs the values of the results.
     """
 
@@ -138,7 +158,7 @@ class Variation:
     elements: int | None = None
     notes: tuple[str, ...] = ()
     remark: str | None = None
-    reference: tuple[Dense, ...] | None = None
+    trait: Trait | None = None
     keeps_values: bool = False
 
     @property

@@ -1,6 +1,6 @@
 """CuPy's toolkit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
@@ -18,6 +18,7 @@ class Toolkit(numpy.Toolkit):
     prefix = "cupy"
     imports = "import cupy\nimport numpy"
     wait_source = "cupy.cuda.Device().synchronize()"
+    empty_sources = ("cupy", "empty"), ("cupy", "empty_like")
 
     def view(self, flat: Array, shape: Sizes, strides: Sizes) -> Array:
         in_bytes = tuple(stride * flat.itemsize for stride in strides)
@@ -82,6 +83,11 @@ class Toolkit(numpy.Toolkit):
     def side_stream(self) -> Iterator[None]:
         with _stream(self.module, self.framework.ordinal()):
             yield
+
+    def graph_source(self, lines: Sequence[str]) -> tuple[list[str], str]:
+        inside = ["stream.begin_capture()", *lines, "graph = stream.end_capture()"]
+        start = "with cupy.cuda.Stream(non_blocking=True) as stream:"
+        return [start, *(f"    {line}" for line in inside)], "graph.launch()"
 
     def busy_stream_source(self) -> list[str]:
         return [

@@ -16,6 +16,7 @@ class Toolkit(numpy.Toolkit):
     survives_fork = False
     prefix = "jnp"
     imports = "import jax.numpy as jnp\nimport numpy"
+    empty_sources = ()
 
     def __init__(self, framework: Any) -> None:
         super().__init__(framework)

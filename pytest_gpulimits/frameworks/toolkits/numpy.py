@@ -73,6 +73,7 @@ class Toolkit:
         prefix: What source text calls the framework's array module.
         imports: The source text that imports it.
         wait_source: The source text that waits for the device.
+        empty_sources: The owner and name of each function that gives an uninitialised array.
     """
 
     survives_fork = True
@@ -83,6 +84,7 @@ class Toolkit:
     prefix = "numpy"
     imports = "import numpy"
     wait_source = ""
+    empty_sources: tuple[tuple[str, str], ...] = ("numpy", "empty"), ("numpy", "empty_like")
 
     def __init__(self, framework: Framework) -> None:
         self.framework = framework
@@ -275,17 +277,34 @@ class Toolkit:
 
     def values_source(self, values: str, dtype: str) -> str:
         """An array with the values of a NumPy expression."""
-        return f"{self.prefix}.asarray({values}, {dtype!r})"
+        return f"{self.prefix}.array({values}, {dtype!r})"
 
     def tile_source(self, array: str, repeats: Sizes) -> str:
         return f"{self.prefix}.tile({array}, {repeats})"
 
-    def full_source(self, like: str, shape: Sizes | int, value: str) -> str:
+    def full_source(self, like: str, shape: Sizes | int | str, value: str) -> str:
         return f"{self.prefix}.full({shape}, {value}, {like}.dtype)"
 
     def view_source(self, flat: str, shape: Sizes, strides: Sizes, itemsize: int) -> str:
         in_bytes = tuple(stride * itemsize for stride in strides)
         return f"{self.prefix}.lib.stride_tricks.as_strided({flat}, {shape}, {in_bytes})"
+
+    def view_like_source(self, flat: str, like: str) -> str:
+        return f"{self.prefix}.lib.stride_tricks.as_strided({flat}, {like}.shape, {like}.strides)"
+
+    def copy_source(self, array: str) -> str:
+        return f"{array}.copy()"
+
+    def data_source(self, array: str) -> str:
+        """The array, in a form that can be written to even if it needs a gradient."""
+        return array
+
+    def context_source(self, context: Context) -> str:
+        raise NotImplementedError
+
+    def graph_source(self, lines: Sequence[str]) -> tuple[list[str], str]:
+        """Lines that capture `lines` into a graph, and a statement that replays it."""
+        raise NotImplementedError
 
     def busy_stream_source(self) -> list[str]:
         """Lines that make a side stream current, and keep it busy."""

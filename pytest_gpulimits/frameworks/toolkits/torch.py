@@ -36,6 +36,11 @@ class Toolkit(numpy.Toolkit):
     float_dtypes = "float32", "bfloat16", "float16", "float64"
     prefix = "torch"
     imports = "import numpy\nimport torch"
+    empty_sources = (
+        ("torch", "empty"),
+        ("torch", "empty_like"),
+        ("torch.Tensor", "new_empty"),
+    )
 
     def __init__(self, framework: Any) -> None:
         super().__init__(framework)
@@ -246,11 +251,31 @@ class Toolkit(numpy.Toolkit):
     def tile_source(self, array: str, repeats: Sizes) -> str:
         return f"{array}.tile({repeats})"
 
-    def full_source(self, like: str, shape: Sizes | int, value: str) -> str:
-        return f"{like}.new_full({shape if isinstance(shape, tuple) else (shape,)}, {value})"
+    def full_source(self, like: str, shape: Sizes | int | str, value: str) -> str:
+        sizes = shape if isinstance(shape, tuple) else f"({shape},)"
+        return f"{like}.new_full({sizes}, {value})"
 
     def view_source(self, flat: str, shape: Sizes, strides: Sizes, itemsize: int) -> str:
         return f"{flat}.as_strided({shape}, {strides})"
+
+    def view_like_source(self, flat: str, like: str) -> str:
+        return f"{flat}.as_strided({like}.shape, {like}.stride()).detach()"
+
+    def copy_source(self, array: str) -> str:
+        return f"{array}.clone()"
+
+    def data_source(self, array: str) -> str:
+        return f"{array}.data"
+
+    def context_source(self, context: Context) -> str:
+        if context.autocast is None:
+            return "torch.no_grad()"
+        device = "cuda" if self._device_source else "cpu"
+        return f'torch.autocast("{device}", torch.{context.autocast})'
+
+    def graph_source(self, lines: Sequence[str]) -> tuple[list[str], str]:
+        start = ["graph = torch.cuda.CUDAGraph()", "with torch.cuda.graph(graph):"]
+        return [*start, *(f"    {line}" for line in lines)], "graph.replay()"
 
     def busy_stream_source(self) -> list[str]:
         return ["torch.cuda.set_stream(torch.cuda.Stream())", "torch.cuda._sleep(10**9)"]

@@ -1,10 +1,13 @@
 """Connect a test's calls of `gpu_check` to the run: its record, its settings and its terminal."""
 
+import hashlib
+import re
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import pytest
 
-from ...launch.current import CheckLog
+from ...launch.current import CheckLog, scratch_folder
 from .. import compat, outcomes
 from ..state import RunState
 from .running import GpuTest
@@ -28,9 +31,17 @@ def start_log(run: RunState, test: GpuTest) -> None:
 
         return fence.lowered(run, test, "gpu_check.limits and rows lay their arrays out themselves")
 
+    def folder() -> Path:
+        cache: pytest.Cache | None = getattr(run.config, "cache", None)
+        top = cache.mkdir("gpulimits") if cache else scratch_folder()
+        digest = hashlib.sha256(test.item.nodeid.encode(errors="replace")).hexdigest()[:6]
+        name = re.sub(r"\W+", "_", test.item.name)[:60].strip("_")
+        (path := top / f"{name}_{digest}").mkdir(exist_ok=True)
+        return path
+
     test.trials.clear()
     test.check_log = CheckLog(
-        test.trials, run.settings.strict, show, unfenced, known_ids(run, test)
+        test.trials, run.settings.strict, show, unfenced, known_ids(run, test), folder
     )
 
 

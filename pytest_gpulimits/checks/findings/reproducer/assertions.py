@@ -177,7 +177,9 @@ def ends_of(failed: Observation) -> Mapping[str, Result] | None:
     for expected in name2expected.values():
         if not isinstance(expected, Same | Repeated):
             continue
-        reference = expected.reference if isinstance(expected, Same) else expected.relation.reference
+        reference = (
+            expected.reference if isinstance(expected, Same) else expected.relation.reference
+        )
         if isinstance(reference.run, PastRun) and reference.name in reference.run.name2end:
             shape = reference.shape if isinstance(expected, Same) else expected.shape
             name2end[reference.name] = replace(reference, shape=shape, expression="")

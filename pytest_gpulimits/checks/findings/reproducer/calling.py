@@ -82,7 +82,8 @@ class CallWriter:
         ends = self._upstream(plan, lines, variable2given)
         name2source = {BEFORE.format(e): script.variable(BEFORE.format(e)) for e in plan.copied}
         for each in plan.copied:
-            lines.append(f"{name2source[BEFORE.format(each)]} = {script.variable(each)} * 1")
+            copy = self._toolkit.copy_source(script.variable(each))
+            lines.append(f"{name2source[BEFORE.format(each)]} = {copy}")
 
         passes = self._forward(plan)
         if ends and mode.stream in ("idle", "busy"):
@@ -95,7 +96,10 @@ class CallWriter:
             lines += [*(self._arriving_late(arrays) if mode.stream else []), *passes]
 
         for each in self._example.arguments:
-            name2source[each.name] = script.variable(each.name)
+            is_cloned = each in self._tracked(plan) and not each.is_leaf
+            name2source[each.name] = script.variable(
+                f"{each.name} given" if is_cloned else each.name
+            )
             name2source[f"{each.name}.grad"] = f"{script.variable(each.name)}.grad"
         returned = {**plan.returned, **{BEFORE.format(e): BEFORE.format(e) for e in plan.copied}}
         items = [f"{key!r}: {name2source.get(e, e)}" for key, e in returned.items()]

@@ -116,7 +116,6 @@ class GrowingCalls:
             series=growth.what,
             reported=False,
             elements=self.model.elements(length) if self.model.is_fitted else None,
-            reference=growth.layouts(growth.lengths[0]),
         )
         if rung.is_past and not rung.is_at_grid:
             call = replace(call, least_reach=growth.triton.farthest + 1)

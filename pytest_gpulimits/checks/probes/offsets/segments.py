@@ -248,7 +248,7 @@ class _Calls:
             "the expected values are those of the same segment among others" if is_single else _NOTE
         )
         oracle = replace(call.oracle, name2expected=expected)
-        return call.tagged(str(margin), oracle=oracle, notes=(note,), reference=source.layouts)
+        return call.tagged(str(margin), oracle=oracle, notes=(note,))
 
     def _keeps_its_values(self, name: str) -> bool:
         """A gradient may be scaled by the number of segments, as that of a mean is."""

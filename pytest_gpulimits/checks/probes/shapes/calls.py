@@ -120,7 +120,7 @@ class Calls:
             if name in names and (each := taken(result, self.rows_of(name, places))):
                 wanted[name] = each
         oracle = replace(call.oracle, name2expected=self.subject.expecting(wanted, margin))
-        return call.tagged(f"as {source.tag}, {margin}", oracle=oracle, reference=source.layouts)
+        return call.tagged(f"as {source.tag}, {margin}", oracle=oracle)
 
     def matching(self, results: Mapping[str, Result], call: Variation, places: Rows) -> set[str]:
         """Return the results whose slices at `places` are what the oracle of `call` expects."""
