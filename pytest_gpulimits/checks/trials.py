@@ -25,6 +25,7 @@ class Failure:
         is_everyday: Whether it gives wrong results, with no error, at an everyday size.
         is_stray: Whether it may touch memory that is not its own, which no op should be let do.
         fix: What would mend it, if that follows from the kind of failure.
+        cause: The calls that fail, as in "any transposed weight". None if the trial says it best.
     """
 
     id: str
@@ -35,6 +36,7 @@ class Failure:
     is_everyday: bool
     is_stray: bool
     fix: str | None
+    cause: str | None = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ def assert_fails_only_for(wrong, fixed, arguments, options):
         assert "Supply" not in script
         with pytest.raises((AssertionError, NameError, AttributeError, RuntimeError)):
             exec(script, {})
-        with mock.patch.object(module, wrong.__name__, fixed):
+        name = next(name for name, value in vars(module).items() if value is wrong)
+        with mock.patch.object(module, name, fixed):
             exec(script, {})
 
 
@@ -125,9 +126,7 @@ def test_it_fails_for_the_bug_and_passes_for_its_twin(op, arguments, options):
     def fixed(*given):
         return op(*given[:-1], True)
 
-    name = next(k for k, v in vars(sys.modules[op.__module__]).items() if v is op)
-    with mock.patch.object(op, "__name__", name):
-        assert_fails_only_for(op, fixed, [*arguments, False], options)
+    assert_fails_only_for(op, fixed, [*arguments, False], options)
 
 
 def careless_softmax(x):

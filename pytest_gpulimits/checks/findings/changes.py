@@ -6,19 +6,25 @@ This reads shapes, strides, dtypes and the fields of `Mode`, so it needs no list
 import dataclasses
 import enum
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..call.argument import VECTOR_BYTES, Argument
 from ..run.layouts import AsGiven, Dense, Filled, Tiled, span
 from ..run.memory.kinds import FencedMemory
-from ..run.upstream import Upstream
+from ..run.upstream import StridedUpstream
 from ..run.variation import Mode, Variation
 
 LARGE, LONG, LENGTH, EMPTY = "large", "long", "length", "empty"
 STRIDED, FAR, TRANSPOSED = "strided", "far", "transposed"
 BROADCAST, REVERSED, MISALIGNED = "broadcast", "reversed", "misaligned"
+DTYPE, FROZEN, NO_GRAD, AUTOCAST, GRAPH = "dtype", "frozen", "no-grad", "autocast", "graph"
+CONFIGURATION, AUTOTUNING = "config", "autotuning"
+UPSTREAM = {
+    "stepped": "strided-gradient",
+    "transposed": "transposed-gradient",
+    "broadcast": "broadcast-gradient",
+}
 
 _LIMITS = 2**31, 2**32
 _NEAR_SHARE = 0.02  # A size within this share of a limit is at that limit.
@@ -31,6 +37,7 @@ _NOT_OF_THE_CALL = {
     *("upstream", "in_place", "seed", "repeat", "delay", "is_first", "raises", "forks"),
     *("measured", "traced", "evaluated", "near_misses", "every_access", "previewed"),
     *("integers", "reference_gives"),
+    *("frozen", "context", "tuning", "stream"),  # `_of_mode` names these itself.
 }
 
 
@@ -43,14 +50,22 @@ class Change(NamedTuple):
 
 def changes_in(variation: Variation, example: Sequence[Argument], probe: str) -> list[Change]:
     """Return the differences. Other values in an argument take the name of their `probe`."""
+    if variation.trait and variation.trait.slug:
+        return [Change(variation.trait.slug)]
     pairs = list(zip(variation.layouts, example, strict=False))
     changes = _of_sizes(variation, pairs)
     for layout, argument in pairs:
-        changes += (Change(kind, argument.name) for kind in _of_argument(layout, argument, probe))
+        if kind := layout_kind(layout, argument):
+            changes.append(Change(kind, argument.name))
+        elif _has_own_values(layout, argument):
+            changes.append(Change(probe, argument.name))
+    # The other probes widen a dtype only to judge the call, which is no part of the cause.
+    dtypes = {e.argument.dtype for e, argument in pairs if e.argument.dtype != argument.dtype}
+    if probe == "modes":
+        changes += (Change(DTYPE, each) for each in sorted(dtypes))
     upstream = variation.mode.upstream
-    # Beside other layouts, the upstream gradient only follows their shapes.
-    if not changes and upstream is not None and type(upstream) is not Upstream:
-        changes.append(Change(_hyphenated(type(upstream).__name__)))
+    if isinstance(upstream, StridedUpstream) and upstream.kind in UPSTREAM:
+        changes.append(Change(UPSTREAM[upstream.kind]))
     if isinstance(variation.memory, FencedMemory):
         changes.append(Change("fenced", variation.memory.name or "allocations"))
     return [*changes, *_of_mode(variation.mode)]
@@ -91,20 +106,21 @@ def _is_large(variation: Variation, resized: Sequence[Dense], length: int) -> bo
     return max(sizes) > (1 - _NEAR_SHARE) * _LIMITS[0]
 
 
-def _of_argument(layout: Dense, example: Argument, probe: str) -> Iterator[str]:
-    if isinstance(layout, AsGiven | Filled) or len(layout.shape) != len(example.shape):
-        return
-    argument, kinds = layout.argument, []
-    if argument.values.dtype != example.values.dtype:
-        kinds.append(argument.framework.label(argument.values.dtype))
-    if stride_kind := _of_strides(layout, example):
-        kinds.append(stride_kind)
-    elif layout.offset * argument.itemsize % VECTOR_BYTES:
-        kinds.append(MISALIGNED)
-    has_own_values = type(layout) not in (Dense, Tiled) or argument.values is not example.values
-    if has_own_values and not kinds and layout.shape == example.shape:
-        kinds.append(probe)
-    yield from kinds
+def layout_kind(layout: Dense, example: Argument) -> str | None:
+    """Return how an argument's strides or address differ from the example's, if they do."""
+    if isinstance(layout, Filled) or len(layout.shape) != len(example.shape):
+        return None
+    if isinstance(layout, AsGiven) and layout.argument is example:  # The user's own view.
+        return None
+    is_misaligned = layout.offset * layout.argument.itemsize % VECTOR_BYTES
+    return _of_strides(layout, example) or (MISALIGNED if is_misaligned else None)
+
+
+def _has_own_values(layout: Dense, example: Argument) -> bool:
+    if isinstance(layout, AsGiven | Filled) or layout.argument.dtype != example.dtype:
+        return False
+    is_other = type(layout) not in (Dense, Tiled) or layout.argument.values is not example.values
+    return is_other and layout.shape == example.shape
 
 
 def _of_strides(layout: Dense, example: Argument) -> str | None:
@@ -123,6 +139,13 @@ def _of_strides(layout: Dense, example: Argument) -> str | None:
 
 def _of_mode(mode: Mode) -> Iterator[Change]:
     """A value counts if it is made of names. A number may depend on the example or the card."""
+    yield from (Change(FROZEN, name) for name in sorted(mode.frozen))
+    if mode.context:
+        yield Change(AUTOCAST if mode.context.autocast else NO_GRAD)
+    if mode.tuning is not None:
+        yield Change(AUTOTUNING if mode.tuning == "afresh" else CONFIGURATION)
+    if mode.stream:
+        yield Change(GRAPH) if mode.stream == "graph" else Change("stream", mode.stream)
     default = Mode()
     for name in (each.name for each in dataclasses.fields(mode)):
         value = getattr(mode, name)
@@ -137,7 +160,3 @@ def _names_in(value: object) -> list[str]:
     if isinstance(value, tuple | list | set | frozenset):
         return sorted(name for each in value for name in _names_in(each))
     return [value] if isinstance(value, str) else []
-
-
-def _hyphenated(class_name: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "-", class_name).lower()

@@ -10,7 +10,7 @@ from ..run.outcome import Outcome, Status
 from ..run.variation import Variation
 from ..steps import Observation
 from ..trials import Failure
-from . import changes, ids
+from . import causes, changes, ids
 from .changes import Change, changes_in
 
 # The words for a symptom. One that is not listed goes by its name.
@@ -43,6 +43,7 @@ _CHANGE2FIX = {
     changes.LARGE: _WIDEN,
     changes.FAR: _WIDEN,
     changes.EMPTY: _RETURN_EARLY,
+    **dict.fromkeys(changes.UPSTREAM.values(), _TAKE_STRIDES),
     changes.MISALIGNED: "use wide loads only if the address is aligned, or copy the array first",
     **dict.fromkeys(
         (changes.STRIDED, changes.TRANSPOSED, changes.BROADCAST, changes.REVERSED), _TAKE_STRIDES
@@ -91,6 +92,7 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
         is_stray=is_stray,
         fix=_fix(outcome, found, is_stray=is_stray),
+        cause=causes.of_changes(found, variation),
     )
 
 

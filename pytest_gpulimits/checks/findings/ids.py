@@ -42,7 +42,7 @@ def of_variation(op: str, probe: str, changes: Sequence[Change]) -> str:
     kind2subjects: dict[str, list[str]] = {}
     for kind, subject in changes:
         kind2subjects.setdefault(kind, []).append(_plain(subject))
-    parts = [f"{kind}-{','.join(each)}".rstrip("-,") for kind, each in kind2subjects.items()]
+    parts = [f"{_plain(kind, kept='-')}-{','.join(each)}".rstrip("-,") for kind, each in kind2subjects.items()]
     text = "+".join(parts) or probe
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[: _MOST_CHARACTERS - 7]}.{_digest(text, 6)}"
@@ -58,9 +58,9 @@ def variation_in(finding_id: str) -> str | None:
     return None if "@" in finding_id else finding_id.partition("/")[0]
 
 
-def _plain(name: str) -> str:
+def _plain(name: str, kept: str = ",") -> str:
     """Return a name with no character that an id, a shell or Markdown treats specially."""
-    return re.sub(r"[^\w.,]+", ".", name).strip(".")
+    return re.sub(rf"[^\w{kept}]+", ".", name).strip(".")
 
 
 def _digest(text: str, length: int) -> str:

@@ -16,7 +16,7 @@ def title(finding: Finding) -> str:
     """Return what goes wrong, where, and for which call, on one line."""
     failure = finding.failure
     where = f" at {failure.site.place}" if failure.site else ""
-    return f"{failure.harm}{where}, for {way(finding.trial)}"
+    return f"{failure.harm}{where}, for {failure.cause or way(finding.trial)}"
 
 
 def way(trial: Trial) -> str:
@@ -27,6 +27,8 @@ def details(finding: Finding) -> str:
     """Return all that is known of a finding, but for its reproducer."""
     lines = [finding.trial.message]
     lines += [f"also reached by {way(each)}" for each in finding.ways[1:]]
+    if finding.failure.cause:
+        lines.append(f"the cause: {finding.failure.cause}")
     if finding.failure.fix:
         lines.append(f"to fix it, {finding.failure.fix}")
     lines.append(f"finding {finding.id}; the arrays of that call take {_memory(finding)}")

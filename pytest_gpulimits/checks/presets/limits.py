@@ -10,6 +10,7 @@ from ..learning.baseline import study
 from ..learning.subject import CheckSettings
 from ..probes import IN_A_DRY_RUN, NAME2PROBE
 from ..run.variation import Variation
+from ..shrinking import shrinking
 from ..steps import Steps
 
 __tracebackhide__ = is_explained
@@ -66,7 +67,7 @@ def run(engine: Engine, settings: CheckSettings, choice: ProbeChoice) -> None:
         return
     for name, probe in NAME2PROBE.items():
         if name in choice.names and (not settings.is_dry or name in IN_A_DRY_RUN):
-            engine.drive(name, probe(subject))
+            engine.drive(name, shrinking(subject, name, probe(subject)))
         elif name in choice.names and choice.only is not None:
             engine.drive(name, _needs_a_gpu())
         elif name == "races" and name not in choice.skipped:

@@ -193,10 +193,10 @@ def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Ste
     if dense is subject.base and not other_values:
         return (yield call)
     source = dense.holding(what, other_values) if other_values else dense
-    return (yield from _against(subject, call, source))
+    return (yield from against(subject, call, source))
 
 
-def _against(subject: Subject, call: Variation, source: Variation) -> Steps[Observation]:
+def against(subject: Subject, call: Variation, source: Variation) -> Steps[Observation]:
     """The values are not the example's, so the call is valid only if `source` passes."""
     source = replace(source, oracle=replace(source.oracle, name2expected={}, has_other_data=True))
     seen = yield source.as_experiment(keeps_values=True)
@@ -234,7 +234,7 @@ def _gradient_layouts(subject: Subject, dense: Variation, suffix: str) -> Steps[
             source = (
                 dense.in_mode(upstream=StridedUpstream("even")) if kind == "broadcast" else dense
             )
-            seen = yield from _against(subject, call, source)
+            seen = yield from against(subject, call, source)
         if seen.has_failed or seen.outcome.fatal:
             return True
     return False

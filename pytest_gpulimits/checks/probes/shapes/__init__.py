@@ -66,7 +66,7 @@ def _along(calls: Calls) -> Steps[Observation | None]:
             break
         if length > longest_sound:
             continue
-        seen = yield from _at(learnt, length)
+        seen = yield from at_length(learnt, length)
         if seen.has_failed or seen.outcome.fatal:
             return seen
         compiled |= seen.outcome.triton.variants - kernels.variants
@@ -79,7 +79,7 @@ def _along(calls: Calls) -> Steps[Observation | None]:
     return None
 
 
-def _at(learnt: Laws, length: int) -> Steps[Observation]:
+def at_length(learnt: Laws, length: int) -> Steps[Observation]:
     """Report one trial: the first run at that length that goes wrong, or else one that passes."""
     calls, subject = learnt.calls, learnt.calls.subject
     call = calls.at(length)
