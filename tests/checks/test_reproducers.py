@@ -101,8 +101,11 @@ def case(op, *arguments, **options):
     ("op", "arguments", "options"),
     [
         *(
-            case(getattr(shapes, name), normal(1, 64), only="shapes")
-            for name in "double row_sum capped_sum unmasked_sum normalise scan later_tiles".split()
+            case(op, normal(1, 64), only="shapes")
+            for op in [
+                *(shapes.double, shapes.row_sum, shapes.capped_sum, shapes.unmasked_sum),
+                *(shapes.normalise, shapes.scan, shapes.later_tiles, shapes.one_tile),
+            ]
         ),
         case(one_angle, normal(2, 3, 5), normal(1, 5), only="shapes"),
         case(with_sizes, normal(8, 16), -normal(8, 16), 128, 16, only="shapes"),

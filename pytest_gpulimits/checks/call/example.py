@@ -174,4 +174,7 @@ def _parameter_names(op: Callable[..., Any], count: int) -> list[str]:
         with suppress(TypeError, ValueError):  # A built-in function may have no signature.
             parameters = inspect.signature(getattr(op, "forward", op)).parameters.values()
             names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+            for each in parameters:  # `*args` is a wrapper's, and says no more than "arg0" does.
+                if each.kind is each.VAR_POSITIONAL and each.name != "args":
+                    names += [f"{each.name}[{number}]" for number in range(count)]
     return [*names[:count], *(f"arg{number}" for number in range(len(names), count))]

@@ -43,6 +43,8 @@ def _children(value: object, name: str) -> list[tuple[str, Any]] | None:
     """Return a container's items, each with the expression that gives it. None for a leaf."""
     if isinstance(value, Mapping):
         return [(f"{name}[{key!r}]", item) for key, item in value.items()]
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return [(f"{name}.{field}", item) for field, item in zip(value._fields, value, strict=True)]
     if isinstance(value, tuple | list):
         return [(f"{name}[{number}]", item) for number, item in enumerate(value)]
     return [(f"{name}.{field}", item) for field, item in _fields(value).items()] or None

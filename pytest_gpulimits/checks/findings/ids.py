@@ -42,7 +42,10 @@ def of_variation(op: str, probe: str, changes: Sequence[Change]) -> str:
     kind2subjects: dict[str, list[str]] = {}
     for kind, subject in changes:
         kind2subjects.setdefault(kind, []).append(_plain(subject))
-    parts = [f"{_plain(kind, kept='-')}-{','.join(each)}".rstrip("-,") for kind, each in kind2subjects.items()]
+    parts = [
+        f"{_plain(kind, kept='-')}-{','.join(each)}".rstrip("-,")
+        for kind, each in kind2subjects.items()
+    ]
     text = "+".join(parts) or probe
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[: _MOST_CHARACTERS - 7]}.{_digest(text, 6)}"

@@ -10,7 +10,7 @@ from ...frameworks import to_host
 from ..learning import reference
 from ..learning.subject import Subject
 from ..oracles.closeness import typical
-from ..run.variation import Variation
+from ..run.variation import Trait, Variation
 from ..steps import Steps
 
 _LARGE = 64  # exp overflows float32 from 89 on.
@@ -24,9 +24,10 @@ def probe(subject: Subject) -> Steps[None]:
         values = to_host(argument.values)
         if argument.kind != "f" or argument.itemsize < 2 or not typical(values):
             continue
-        for words, other, scale in _extremes(values):
+        for slug, words, other, scale in _extremes(values):
             what = f"{argument.name} {words}"
-            call = subject.vary(what).holding("", {number: argument.holding(other)})
+            trait = Trait(f"{slug}-{argument.name}", what)
+            call = subject.vary(what, trait=trait).holding("", {number: argument.holding(other)})
             judged = yield from reference.judged(subject, call, scale)
             seen = yield judged or Variation(what, obstacle="the reference raises an error for it")
             if seen.outcome.fatal:
@@ -35,22 +36,23 @@ def probe(subject: Subject) -> Steps[None]:
                 break
 
 
-def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any], float]]:
-    """Yield a phrase, the new values, and how much smaller a result may be than the example's.
+def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, str, NDArray[Any], float]]:
+    """Yield a name for ids, a phrase, the new values, and how much smaller a result may be.
 
     Values of one sign, or within -1 to 1, may have to stay so, as probabilities and decays must.
     """
     finite = values[np.isfinite(values)]
     is_free = finite.min() < 0 < finite.max() and abs(finite).max() > 1
-    yield f"times {_TINY:.0e}", values * _TINY, _TINY
-    yield "with equal values", np.full(values.shape, finite[abs(finite).argmax()]), 1
+    yield "tiny", f"times {_TINY:.0e}", values * _TINY, _TINY
+    yield "equal", "with equal values", np.full(values.shape, finite[abs(finite).argmax()]), 1
     if not is_free:
         return
-    yield f"times {_LARGE}", values * _LARGE, 1
-    yield f"plus {_SHIFT}", values + _SHIFT, 1
-    yield f"minus {_SHIFT}", values - _SHIFT, 1
+    yield "huge", f"times {_LARGE}", values * _LARGE, 1
+    yield "shifted", f"plus {_SHIFT}", values + _SHIFT, 1
+    yield "shifted", f"minus {_SHIFT}", values - _SHIFT, 1
     if values.ndim and values.shape[-1] > 1:
         rows = values.reshape(-1, values.shape[-1]).copy()
         rows[0, : rows.shape[1] * 3 // 4] = -np.inf
         rows[1:2] = -np.inf
-        yield "with -inf in most of one row and all of the next", rows.reshape(values.shape), 1
+        words = "with -inf in most of one row and all of the next"
+        yield "infinite", words, rows.reshape(values.shape), 1

@@ -111,7 +111,7 @@ class Dry:
             outcome = bug_in(watch) or _obstacle(watch, mode) or Outcome()
         results = {
             name: Result.unread(name, origin, framework, array)
-            for name, origin, framework, array in given
+            for name, origin, framework, array, _ in given
             if framework and outcome.is_ok
         }
         triton = TritonKernels(

@@ -7,7 +7,7 @@ must pass. A search is bounded by a count of runs, and never by time, so it alwa
 from ..learning.subject import Subject
 from ..run.outcome import Status
 from ..steps import Observation, Steps
-from . import differences, lengths
+from . import differences, lengths, segments
 from .search import Search
 
 
@@ -26,7 +26,9 @@ def shrinking(subject: Subject, probe: str, steps: Steps[None]) -> Steps[None]:
 
 def _shrink(subject: Subject, probe: str, failed: Observation) -> Steps[None]:
     """`axes` bisects its own lengths. The other probes make one difference at a time."""
-    if probe == "shapes":
+    if probe == "shapes" and not failed.variation.trait:
         yield from lengths.shrink(subject, Search(failed))
+    elif probe == "offsets" and failed.variation.trait:
+        yield from segments.shrink(subject, Search(failed))
     elif probe in ("strides", "modes"):
         yield from differences.shrink(subject, probe, Search(failed))

@@ -40,8 +40,8 @@ def shrink(subject: Subject, probe: str, search: Search) -> Steps[None]:
     if probe == "strides" and _is_resized(subject, shrunk):
         for tie in (yield from ties(subject)):
             call = replace(search.smallest.variation, series=series)
-            if other := _at_the_examples_length(subject, call, tie):
-                yield from _keep_if_failing(search, _against_dense(subject, other))
+            if cut := _at_the_examples_length(subject, call, tie):
+                yield from _keep_if_failing(search, _against_dense(subject, cut))
     if search.smallest is not first:
         yield search.smallest.variation
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from ..call.axis_sets import listed
 from ..learning.subject import Subject
 from ..learning.ties import Tie, shortest, ties
+from ..oracles.difference import Wrong
 from ..probes import shapes
 from ..probes.shapes import laws
 from ..probes.shapes.calls import Calls
 from ..run.variation import Trait, Variation
-from ..steps import Steps
+from ..steps import Observation, Steps
 from ..trials import PASSED
 from .search import Search
 
@@ -27,6 +28,9 @@ def shrink(subject: Subject, search: Search) -> Steps[None]:
     calls = Calls(subject, tie, (yield from shortest(subject, tie)))
     learnt = yield from laws.learn(calls)  # The probe has made these runs.
     least = failing = _length(subject, first, tie)
+    again = yield from search.quietly(shapes.at_length(learnt, failing))
+    if not (again and again.has_failed):
+        return  # A law of repeats has found it, and that judges no other length.
     length2fails, tried = {calls.size: False, failing: True}, {calls.size, failing}
     for length in to_try(length2fails, failing, *calls.rounds(failing)):
         if len(tried) >= _MOST_LENGTHS + 2 or search.is_spent:
@@ -35,7 +39,7 @@ def shrink(subject: Subject, search: Search) -> Steps[None]:
             continue
         tried.add(length)
         seen = yield from search.quietly(shapes.at_length(learnt, length))
-        if seen and (search.fails_alike(seen) or seen.verdict.name == PASSED):
+        if seen and (search.fails_alike(seen) or _passes(seen, again)):
             length2fails[length] = seen.has_failed
             if seen.has_failed and length < least:
                 search.smallest, least = seen, length
@@ -43,6 +47,12 @@ def shrink(subject: Subject, search: Search) -> Steps[None]:
     trait = Trait("", f"{words}, along {calls.what}") if words else None
     notes = (*call.notes, _evidence(length2fails)) if len(length2fails) > 2 else call.notes
     yield replace(call, trait=trait, notes=notes)
+
+
+def _passes(seen: Observation, failed: Observation) -> bool:
+    """A fault or poison would have shown even in a run whose values could not be compared."""
+    needs_values = any(each.kind is Wrong.VALUES for each in failed.verdict.differences)
+    return seen.verdict.name == PASSED or (seen.is_clean and not needs_values)
 
 
 def _has_resized(subject: Subject, call: Variation, tie: Tie) -> bool:
@@ -102,6 +112,7 @@ def _up_to_a_bound(length2fails: Mapping[int, bool]) -> Iterator[int]:
         low = max((each for each in length2fails if each < high), default=0)
         powers = [1 << power for power in range(high.bit_length())]
         likely = [n for each in powers for n in (each, each + 1) if low < n < high]
+        likely = [each for each in likely if each not in asked]
         length = likely[len(likely) // 2] if likely else (low + high) // 2
         if length == low or length in asked:
             return

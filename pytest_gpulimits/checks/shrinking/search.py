@@ -33,7 +33,7 @@ class Search:
         return seen.has_failed and (first.site, first.limit) == (other.site, other.limit)
 
     def quietly(self, steps: Steps[T]) -> Steps[T | None]:
-        """Make the runs that `steps` asks for, and report none. None if the runs are spent first."""
+        """Make the runs that `steps` asks for, and report none. None if they run out first."""
         seen = None
         while True:
             try:

@@ -91,7 +91,8 @@ def _by_differences(
 ) -> list[str]:
     """The script takes the central differences itself, as either pass may be the wrong one."""
     upstream, moved = plan.mode.upstream, name.removesuffix(".grad")
-    assert isinstance(upstream, UnevenUpstream) and plan.name2end is not None
+    assert isinstance(upstream, UnevenUpstream)
+    assert plan.name2end is not None
     returned = {each: each for each in [*plan.name2end, name]}
     function = writer.function("failing", replace(plan, returned=returned, moved=moved))
     weights = ", ".join(

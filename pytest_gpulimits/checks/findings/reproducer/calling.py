@@ -5,7 +5,7 @@ import enum
 import functools
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,15 +75,15 @@ class CallWriter:
 
     def function(self, name: str, plan: Plan) -> str:
         script, mode = self._script, plan.mode
-        lines, variable2given = [], {}
+        lines, variable2given = list[str](), dict[str, str]()
         for layout in plan.layouts:
             lines += self._array(layout, plan.name2gap.get(layout.argument.name), variable2given)
         arrays = dict(variable2given)
         ends = self._upstream(plan, lines, variable2given)
         name2source = {BEFORE.format(e): script.variable(BEFORE.format(e)) for e in plan.copied}
-        for each in plan.copied:
-            copy = self._toolkit.copy_source(script.variable(each))
-            lines.append(f"{name2source[BEFORE.format(each)]} = {copy}")
+        for copied in plan.copied:
+            copy = self._toolkit.copy_source(script.variable(copied))
+            lines.append(f"{name2source[BEFORE.format(copied)]} = {copy}")
 
         passes = self._forward(plan)
         if ends and mode.stream in ("idle", "busy"):
@@ -231,10 +231,19 @@ class CallWriter:
 
     def _written(self, args: Sequence[object], kwargs: Mapping[str, object], write: Any) -> str:
         args, kwargs = nesting.replaced([args, dict(kwargs)], write, self._object)
+        self._import_containers([*args, *kwargs.values()])
         words = list(map(repr, args))
         if all(key.isidentifier() for key in kwargs):
             return ", ".join([*words, *(f"{key}={value!r}" for key, value in kwargs.items())])
         return ", ".join([*words, f"**{kwargs!r}"])
+
+    def _import_containers(self, values: Iterable[object]) -> None:
+        """The text of a named tuple, or of another subclass of a container, names its class."""
+        for each in values:
+            if isinstance(each, tuple | list | dict):
+                if type(each) not in (tuple, list, dict):
+                    self._script.name_of(type(each))
+                self._import_containers(each.values() if isinstance(each, dict) else each)
 
     def _literal(self, leaf: Any, name: str = "bound") -> object:
         """Return what `repr` turns into source for something that the check does not vary."""

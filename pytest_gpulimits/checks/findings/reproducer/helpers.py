@@ -59,7 +59,7 @@ def poisoned(owner, name):
 
 WITH_CONFIGURATION = '''
 def steered(tuner, *args, run=triton.runtime.Autotuner.run, **kwargs):
-    """Give each autotuner its configuration {number}, counted from 0 in a circle, if it compiles."""
+    """Give each autotuner its configuration {number}, counted from 0, if that compiles."""
     tuner.nargs = dict(zip(tuner.arg_names, args))
     configs = tuner.prune_configs(dict(kwargs)) if len(tuner.configs) > 1 else tuner.configs
     try:

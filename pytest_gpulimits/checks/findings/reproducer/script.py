@@ -14,10 +14,11 @@ from . import importing
 
 # A larger array goes in the file of values. Integers get more room, as they are short.
 _LITERAL_FLOATS, _LITERAL_INTEGERS = 32, 256
-_RESERVED = frozenset(
-    "op reference result data got expected sound failing ends late graph stream zones check host "
-    "check_slopes guarded poisoned steered mock sys numpy torch cupy jnp triton functools".split()
-)
+_RESERVED = {
+    *("op", "reference", "result", "data", "got", "expected", "sound", "failing", "ends", "late"),
+    *("graph", "stream", "zones", "check", "host", "check_slopes", "guarded", "poisoned"),
+    *("steered", "mock", "sys", "functools", "numpy", "torch", "cupy", "jnp", "triton"),
+}
 
 
 def shown(path: Path) -> str:
@@ -98,9 +99,8 @@ class Script:
         most = _LITERAL_FLOATS if values.dtype.kind in "fc" else _LITERAL_INTEGERS
         if not values.size:
             return f"numpy.zeros({values.shape})"
-        if values.dtype.kind in "iu" and values.size > 3:
-            if np.array_equal(values, np.arange(values.size)):
-                return f"numpy.arange({values.size})"
+        if values.dtype.kind in "iu" and np.array_equal(values, np.arange(values.size)):
+            return f"numpy.arange({values.size})"
         if values.size > most or not np.isfinite(values).all():
             self.name2saved[variable] = values
             return f"data[{variable!r}]"

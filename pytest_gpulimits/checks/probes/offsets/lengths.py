@@ -13,7 +13,7 @@ from ...call.integers import offsets_among
 from ...learning import reference
 from ...learning.subject import Subject
 from ...oracles.oracle import Oracle
-from ...run.variation import Variation
+from ...run.variation import Trait, Variation
 from ...steps import Steps
 
 _MOST_GUESSES = 24
@@ -37,7 +37,8 @@ def probe(subject: Subject) -> Steps[None]:
 def _with_lengths(subject: Subject, number: int, lengths: NDArray[Any], what: str) -> Variation:
     argument = subject.example.arguments[number]
     oracle = replace(subject.base.oracle, name2expected={}, required=(), has_other_data=True)
-    call = subject.vary(f"{argument.name} {what}", oracle=oracle)
+    trait = Trait(f"shorter-{argument.name}", f"{argument.name} {what}")
+    call = subject.vary(trait.words, oracle=oracle, trait=trait)
     return call.holding("", {number: argument.holding(lengths.reshape(argument.shape))})
 
 
@@ -73,7 +74,8 @@ def _as_lengths(subject: Subject, number: int, lengths: NDArray[Any]) -> Steps[N
         oracle = replace(call.oracle, name2expected={n: expected[n] for n in names})
         what = f"{call.what}, with NaN in the slots of {argument.name} that it leaves unused"
         spoilt = replace(call.holding("NaN", nans), what=what, oracle=oracle, notes=(_NOTE,))
-        if (yield spoilt).has_failed:
+        trait = Trait(f"unused-nan-{argument.name}", f"NaN in the unused slots of {argument.name}")
+        if (yield replace(spoilt, trait=trait)).has_failed:
             return
     if confirmed:
         yield from _extreme_lengths(subject, number, lengths, shorter)

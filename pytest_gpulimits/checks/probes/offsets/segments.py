@@ -1,5 +1,6 @@
 """Cut packed data into other segments. A segment's results must not depend on the others."""
 
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,10 +17,11 @@ from ...learning.ties import Tie
 from ...oracles.derived import taken
 from ...oracles.difference import GROSS
 from ...run.upstream import TakenUpstream
-from ...run.variation import Variation
+from ...run.variation import Trait, Variation
 from ...steps import Observation, Steps
 
 _MANY = 300  # More than a block's threads, which often take a segment each.
+_FEW = 31
 _MOST_ELEMENTS = 2**22
 _TIGHT = 0.5
 _NOTE = "the expected values are those of the same segments in the opposite order"
@@ -35,18 +37,23 @@ class Segment(NamedTuple):
 
 def probe(subject: Subject, tie: Tie) -> Steps[bool]:
     """Return whether a trial has failed. The first to fail ends them."""
-    calls = _Calls(subject, tie)
-    calls = replace(calls, bounds=(yield from calls.find_bounds()))
-    names = yield from calls.independent(calls.reversed_example(), subject.steady)
+    calls, names = yield from prepared(subject, tie)
     for words, segments, control in calls.cases():
-        seen = yield from _try(calls, words, segments, control, names)
+        seen = yield from judged(calls, words, segments, control, names)
         if seen.has_failed or seen.outcome.fatal:
             return True
     return False
 
 
-def _try(
-    calls: "_Calls",
+def prepared(subject: Subject, tie: Tie) -> Steps[tuple["SegmentCalls", set[str]]]:
+    """Return the maker of calls, and the results whose segments stand alone in the example."""
+    calls = SegmentCalls(subject, tie)
+    calls = replace(calls, bounds=(yield from calls.find_bounds()))
+    return calls, (yield from calls.independent(calls.reversed_example(), subject.steady))
+
+
+def judged(
+    calls: "SegmentCalls",
     words: str,
     segments: Sequence[Segment],
     control: Sequence[Segment],
@@ -55,8 +62,8 @@ def _try(
     """`control` has round segments. A failure counts if they pass, or by a reference."""
     subject, call = calls.subject, calls.of(segments, words)
     seen = yield call.as_experiment()
-    if seen.outcome.is_ok and (judged := (yield from reference.judged(subject, call))):
-        return (yield replace(judged, notes=(*judged.notes, _TWO_CURES)))
+    if seen.outcome.is_ok and (checked := (yield from reference.judged(subject, call))):
+        return (yield replace(checked, notes=(*checked.notes, _TWO_CURES)))
     if seen.is_clean and names:
         seen = yield from beyond_rounding((yield from calls.expecting(call, segments, names)))
         if not seen.is_clean:
@@ -68,7 +75,7 @@ def _try(
 
 
 @dataclass(frozen=True)
-class _Calls:
+class SegmentCalls:
     """`bounds` are the integer arguments that give the longest segment's length."""
 
     subject: Subject
@@ -141,12 +148,12 @@ class _Calls:
                 ("one more", [*example, example[0]], example),
                 (f"{_MANY} of them", many, example),
             ]
-        return [each for each in cases if self._is_possible(each[1]) and self._is_possible(each[2])]
+        return [each for each in cases if self.is_possible(each[1]) and self.is_possible(each[2])]
 
     def _cut(self, lengths: Sequence[int]) -> list[Segment]:
         return [Segment(number % self._count, each) for number, each in enumerate(lengths)]
 
-    def _is_possible(self, segments: Sequence[Segment]) -> bool:
+    def is_possible(self, segments: Sequence[Segment]) -> bool:
         subject, total = self.subject, max(map(sum, self._lengths(segments)))
         factor = max(
             total / self.tie.axes.size, len(segments) / self._count if self._is_counted else 0
@@ -207,11 +214,29 @@ class _Calls:
         }
         shown = f" of lengths {all_lengths[0]}" if len(segments) < 8 else ""
         call = resized.unjudged(subject, f"{axes.describe(arguments)}, segments{shown}: {words}")
+        # Segments of the same lengths may hold other data.
+        call = call.tagged(str(zlib.crc32(repr(segments).encode())))
+        call = replace(call, trait=self._trait(all_lengths[0]))
         return resized.with_arguments(call, changed).in_mode(
             integers=tuple(name2integer.items()),
             upstream=call.mode.upstream and TakenUpstream(name2rows),
             every_access=subject.settings.is_dry,
         )
+
+    def has(self, call: Variation, segments: Sequence[Segment]) -> bool:
+        """Whether the call's offsets mark out segments of those lengths."""
+        offsets = to_host(call.arguments[self.tie.axes.offsets[0]].values)
+        return bool(np.diff(offsets).tolist() == self._lengths(segments)[0])
+
+    def _trait(self, lengths: Sequence[int]) -> Trait:
+        name = self.subject.example.arguments[self.tie.axes.offsets[0]].name
+        if len(lengths) > _FEW:
+            return Trait(f"many-segments-{name}", f"{len(lengths):,} segments in {name}")
+        if max(lengths) > self._longest:
+            return Trait(f"long-segment-{name}", f"a segment of length {max(lengths):,} in {name}")
+        if self._can_recut and 0 in lengths:
+            return Trait(f"empty-segment-{name}", f"an empty segment in {name}")
+        return Trait(f"segments-{name}", f"segments of lengths {list(lengths)} in {name}")
 
     def expecting(
         self,

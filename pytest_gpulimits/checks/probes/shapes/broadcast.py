@@ -11,6 +11,7 @@ from ...call.axis_sets import AxisSet
 from ...learning import reference, resized
 from ...learning.rounding import beyond_rounding
 from ...oracles.derived import holding
+from ...run.variation import Trait
 from ...steps import Steps
 from .laws import Laws
 
@@ -53,7 +54,9 @@ def _in_full(laws: Laws, axes: AxisSet) -> Steps[None]:
     arguments, is_odd = subject.example.arguments, np.arange(calls.size) % 2 == 1
     what = f"{axes.describe(arguments)} at length {calls.size:,}, and not broadcast"
     base = resized.unjudged(subject, what).forward_only()
-    base = replace(base, notes=(_NOTE,))
+    name, axis = arguments[axes.members[0][0]].name, axes.members[0][1]
+    trait = Trait(f"unbroadcast-{name}", f"{name} given in full along axis {axis}")
+    base = replace(base, notes=(_NOTE,), trait=trait)
     others, mixed = {}, {}
     for number, axis in axes.members:
         values = to_host(arguments[number].values)
