@@ -21,6 +21,7 @@ _SYMPTOM2HARM: dict[Status | Wrong, str] = {
     Wrong.CHANGED: "a changed argument",
     Status.FAULT: "a stray access or a crash",
     Status.OVERFLOW: "an overflow",
+    Status.RACE: "a race",
     Status.BAD_LAUNCH: "a refused launch",
     Status.BROKEN: "an exception",
     Status.DEVICE_ASSERT: "a failed assertion",
@@ -118,7 +119,7 @@ def _bytes(variation: Variation, outcome: Outcome) -> int:
 
 
 def _fix(outcome: Outcome, found: Sequence[Change], *, is_stray: bool) -> str | None:
-    if outcome.status in (Status.OVERFLOW, Status.BROKEN):
+    if outcome.status in (Status.OVERFLOW, Status.RACE, Status.BROKEN):
         return None  # Their messages give the line to change.
     if outcome.status is Status.BAD_LAUNCH and outcome.limit:
         return _LIMIT2FIX.get(outcome.limit)

@@ -102,7 +102,7 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
     """Return the best set for each group of offsets, of those whose length can change."""
     named, offsets2best = subject.settings.named_axes, dict[tuple[int, ...], Tie]()
     for guess in integers.segmented_sets(subject.example.arguments):
-        best = offsets2best.get(guess.offsets)
+        best = offsets2best.get((*guess.offsets, *guess.counts))
         if best and best.fit is Fit.CONFIRMED:
             continue
         if named is not None:
@@ -112,7 +112,7 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
             guess = replace(guess, promised=packed[0].promised)
         tie = yield from _with_integers(subject, guess)
         if tie.can_change and (best is None or tie.fit > best.fit):
-            offsets2best[guess.offsets] = tie
+            offsets2best[(*guess.offsets, *guess.counts)] = tie
     return list(offsets2best.values())
 
 
@@ -196,7 +196,9 @@ def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
 
 def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
     """Return the pairs that may be tied by a ratio: those at one position first, then the near."""
-    free = [e for e in found if not e.axes.offsets and e.axes.promised is None and e.axes.size > 1]
+    free = [
+        e for e in found if not e.axes.is_segmented and e.axes.promised is None and e.axes.size > 1
+    ]
     pairs = [
         (small, large)
         for small, large in itertools.permutations(free, 2)
@@ -215,7 +217,9 @@ def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
 def _try(subject: Subject, axes: AxisSet, *, may_halve: bool = True) -> Steps[Tie]:
     """Try twice the example's length. Unless that confirms the guess, try half of it too."""
     what = axes.describe(subject.example.arguments)
-    example = resized.unjudged(subject, what).forward_only().in_mode(previewed=True)
+    example = resized.unjudged(subject, what).in_mode(previewed=True)
+    if not integers.sizes_for(subject.example, axes):  # Only the backward pass may use a size.
+        example = example.forward_only()
     best = Tie(axes, Fit.FOLLOWED if axes.named else Fit.IGNORED, example)
     if axes.allows(2 * axes.size):
         twice = _at(resized.repeating(subject, example, axes, 2), what, 2 * axes.size)
@@ -223,7 +227,7 @@ def _try(subject: Subject, axes: AxisSet, *, may_halve: bool = True) -> Steps[Ti
     elif not axes.allows(axes.size // 2):
         return (yield from _at_a_promised_length(subject, best))
     half = axes.size // 2
-    can_halve = may_halve and half > 1 and axes.allows(half) and not axes.offsets
+    can_halve = may_halve and half > 1 and axes.allows(half) and not axes.is_segmented
     if best.fit is Fit.CONFIRMED or not can_halve:
         return best
     if half < (yield from least_length(subject, axes, returns_more=True)):
@@ -244,7 +248,7 @@ def _at_a_promised_length(subject: Subject, tie: Tie) -> Steps[Tie]:
     """The user has vouched for the axes, so only the shapes of the results are to be learnt."""
     axes = tie.axes
     length = next((each for each in axes.promised or () if each not in (0, axes.size)), None)
-    if length is None or axes.offsets:
+    if length is None or axes.is_segmented:
         return tie
     call = resized.taking(subject, tie.call, axes, resized.rows_for(axes.size, length))
     results = (yield call.as_experiment()).outcome.results
@@ -263,7 +267,7 @@ def _compare(subject: Subject, axes: AxisSet, once: Variation, twice: Variation)
         if not seen[-1].is_clean:
             is_refusal = seen[-1].outcome.status is Status.REFUSED
             return Tie(axes, Fit.REFUSED if is_refusal else Fit.WRONG, call)
-    few, more = (each.outcome.results for each in seen)
+    few, more = map(_forward_results, seen)
     if few.keys() != more.keys():
         return Tie(axes, Fit.WRONG, twice)
     name2axes = _following(subject, axes, few, more, 2 * axes.size)
@@ -276,6 +280,10 @@ def _compare(subject: Subject, axes: AxisSet, once: Variation, twice: Variation)
         is_followed &= any(each.shape != more[name].shape for name, each in few.items())
     fit = (Fit.CONFIRMED if has_law else Fit.FOLLOWED) if is_followed else Fit.IGNORED
     return Tie(axes, fit, twice, name2axes)
+
+
+def _forward_results(seen: Observation) -> dict[str, Result]:
+    return {name: each for name, each in seen.outcome.results.items() if each.origin != "gradient"}
 
 
 def _following(
@@ -299,7 +307,7 @@ def _is_followed(
     subject: Subject, axes: AxisSet, once: Observation, twice: Observation
 ) -> Steps[bool]:
     """Whether the op reads or writes the second half of its arrays, in the longer call."""
-    few, more = once.outcome.results, twice.outcome.results
+    few, more = map(_forward_results, (once, twice))
     if any(each.origin == "returned" and each.shape != more[n].shape for n, each in few.items()):
         return True
     if twice.outcome.evaluated:

@@ -46,4 +46,4 @@ NAME2PROBE: dict[str, Callable[[Subject], Steps[None]]] = {
 }
 
 # The others compare values, which a dry run does not compute.
-IN_A_DRY_RUN = "shapes", "offsets", "modes", "axes", "strides", "tables", "bounds"
+IN_A_DRY_RUN = "races", "shapes", "offsets", "modes", "axes", "strides", "tables", "bounds"

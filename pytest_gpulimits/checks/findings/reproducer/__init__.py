@@ -10,6 +10,7 @@ import numpy as np
 
 from ....launch import current
 from ...oracles.slopes import Slopes
+from ...run.inspection import how_to_see
 from ...run.layouts import Filled
 from ...run.memory.kinds import FencedMemory
 from ...run.runner import Runner
@@ -47,7 +48,8 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
         if isinstance(slopes, Slopes) and np.isfinite(difference.error):
             return _by_differences(script, writer, plan, difference.name, slopes)
     assertions = Assertions(script, failed, example.call.reference)
-    assertions.choose()
+    if not mode.wave_size:  # A script cannot choose the size of its waves.
+        assertions.choose()
 
     functions, steps = [], []
     if source := assertions.source:
@@ -71,7 +73,7 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
         call.append(helpers.CHECK_ZONES.strip())
     if isinstance(variation.memory, FencedMemory):
         call.append(_SANITIZE)
-    return [*functions, "\n".join([*steps, *call])]
+    return [*functions, "\n".join([*steps, *how_to_see(mode), *call])]
 
 
 def _steering(script: Script, mode: Mode) -> list[str]:
