@@ -108,8 +108,11 @@ def test_an_example_that_is_a_view_is_also_run_as_it_is(view):
 
 
 def test_the_reproducer_of_a_view_has_its_layout():
-    script = reproducer_of(as_if_dense, WIDE[:, :6], only="alignment")
-    fails_only_for(as_if_dense, np.copy, script)
+    def wrong(x):
+        return as_if_dense(x)
+
+    script = reproducer_of(wrong, WIDE[:, :6], only="alignment")
+    fails_only_for(wrong, np.copy, script)
 
 
 def test_an_op_that_takes_only_the_examples_layout():

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gpulimits.checks.findings import reproducer
+from pytest_gpulimits.checks.findings.reproducer import calling
 from pytest_gpulimits.checks.probes.axes import rungs
 from pytest_gpulimits.checks.run import errors
 from pytest_gpulimits.checks.run.journal import Journal
@@ -33,7 +33,7 @@ def test_nested_arguments_and_results_with_none_and_scalars():
         return {"y": [batch["x"] * pair.scale + pair.x, None], "n": batch["x"].shape[1]}
 
     result = limits(op, {"x": normal(3, 5)}, Pair(normal(3, 5), 2.0), None, axes=["b _", "b _"])
-    assert "axes: axis 0 of batch['x'] and pair[0], past 65,535" in by_verdict(result, "passed")
+    assert "axes: axis 0 of batch['x'] and pair.x, past 65,535" in by_verdict(result, "passed")
 
 
 def test_an_op_in_place_is_judged_by_its_argument_and_the_example_is_kept():
@@ -143,11 +143,11 @@ def test_a_reproducer_allows_the_ops_own_nan_and_asks_for_objects_that_it_cannot
     def wrong(x, function, scale):
         return scale * function(x) + (not x.flags.c_contiguous)
 
-    script = reproducer_of(wrong, normal(4, 6), np.log, np.float64(2), only="strides")
-    assert "# Supply op and ufunc1, as in the check." in script
-    exec(script, {"op": lambda x, function, scale: scale * function(x), "ufunc1": np.log})
+    script = reproducer_of(wrong, normal(4, 6), lambda x: np.log(x), np.float64(2), only="strides")
+    assert "# Supply op and function, as in the check." in script
+    exec(script, {"op": lambda x, function, scale: scale * function(x), "function": np.log})
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong, "ufunc1": np.log})
+        exec(script, {"op": wrong, "function": np.log})
 
 
 def test_a_nan_of_an_empty_call_is_not_taken_for_poison():
@@ -425,7 +425,7 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
         return array
 
     monkeypatch.setattr(errors, "synchronize", lambda: next(iter(faults), None))
-    monkeypatch.setattr(reproducer, "to_host", to_host)
+    monkeypatch.setattr(calling, "to_host", to_host)
     monkeypatch.setattr(Journal, "restart", lambda *_: None)
     monkeypatch.setattr(Toolkit, "survives_fork", False)
     with pytest.raises(AssertionError, match="the op ends in an illegal address") as caught:

@@ -7,7 +7,7 @@ import pytest
 
 from .small import MARKS, by_verdict, failure, limits, normal
 
-pytestmark = [*MARKS, pytest.mark.usefixtures("no_forks")]
+pytestmark = [*MARKS, pytest.mark.usefixtures("no_forks", "no_shrinking")]
 
 OFFSETS = np.array([0, 16, 32], "int32")
 

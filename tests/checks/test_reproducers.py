@@ -1,7 +1,6 @@
 """Each reproducer fails for the bug, and passes once the op is fixed."""
 
 import functools
-import os
 import re
 import shutil
 import subprocess
@@ -209,7 +208,7 @@ def test_the_saved_script_runs_elsewhere_and_without_the_plugin(tmp_path):
         shutil.copy(each, tmp_path)
     assert "pytest_gpulimits" not in path.read_text()
     command = [sys.executable, tmp_path / path.name]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert re.search(r"AssertionError: \[.*\] should be \[", done.stderr)
 
 

@@ -7,7 +7,7 @@ from pytest_gpulimits.exceptions import InputError
 
 from .small import MARKS, by_verdict, failure, limits, normal
 
-pytestmark = [*MARKS, pytest.mark.usefixtures("no_forks")]
+pytestmark = [*MARKS, pytest.mark.usefixtures("no_forks", "no_shrinking")]
 
 
 def beyond(x, count):

@@ -63,7 +63,7 @@ def _has_resized(subject: Subject, call: Variation, tie: Tie) -> bool:
         for axis, size in enumerate(each.shape)
         if call.layouts[number].shape[axis] != size
     }
-    return resized == set(tie.axes.members) and not tie.axes.offsets
+    return resized == set(tie.axes.members) and not tie.axes.is_segmented
 
 
 def _length(subject: Subject, call: Variation, tie: Tie) -> int:

@@ -13,7 +13,7 @@ from .search import Search
 def shrink(subject: Subject, search: Search) -> Steps[None]:
     """Each call is judged as the probe `offsets` judges it. The result replaces the trial."""
     for tie in (yield from ties(subject)):
-        if not tie.axes.offsets:
+        if not tie.axes.is_segmented:
             continue
         calls, names = yield from segments.prepared(subject, tie)  # The probe has made these runs.
         for _, cut, control in calls.cases():

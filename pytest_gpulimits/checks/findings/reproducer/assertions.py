@@ -71,13 +71,17 @@ class Assertions:
             self.copied.append(name)
             now, before = self._result(name), f"got[{BEFORE.format(name)!r}]"
             self.lines.append(f"assert (({now} == {before}) | ({before} != {before})).all()")
-        elif difference.kind is Wrong.POISON and difference.position and not difference.source:
-            is_whole = name in variation.oracle.nan_free and not isinstance(
-                variation.reading, LastRows
+        elif difference.is_certain and difference.position is not None:
+            is_whole = self._is_nan_free(name) and not isinstance(variation.reading, LastRows)
+            self._without_nan(
+                name, "" if is_whole or not difference.position else str(list(difference.position))
             )
-            self._without_nan(name, "" if is_whole else str(list(difference.position)))
         elif self.failed.outcome.is_ok:
             self._on_values(name, difference)
+
+    def _is_nan_free(self, name: str) -> bool:
+        oracle = self.failed.variation.oracle
+        return name in oracle.nan_free and not oracle.has_other_data
 
     def _without_nan(self, name: str, index: str = "") -> None:
         got = self._result(name) + index

@@ -8,8 +8,7 @@ def host(array):
 CHECK = '''
 def check(got, expected, rtol, atol, share=0):
     """At most that share of the values may be wrong. An expected NaN allows any value."""
-    assert got.squeeze().shape == expected.squeeze().shape, (got.shape, expected.shape)
-    got = got.reshape(expected.shape)
+    assert got.shape == expected.shape or got.size == expected.size == 0, got.shape
     wrong = ~numpy.isclose(got, expected, rtol, atol) & ~numpy.isnan(expected)
     assert wrong.sum() <= share * wrong.size, f"{got[wrong][:4]} should be {expected[wrong][:4]}"
 '''

@@ -229,12 +229,18 @@ class SegmentCalls:
         )
 
     def has(self, call: Variation, segments: Sequence[Segment]) -> bool:
-        """Whether the call's offsets mark out segments of those lengths."""
-        offsets = to_host(call.arguments[self.tie.axes.offsets[0]].values)
-        return bool(np.diff(offsets).tolist() == self._lengths(segments)[0])
+        """Whether the call's offsets, or its counts, mark out segments of those lengths."""
+        values = to_host(call.arguments[self._marker].values)
+        lengths = np.diff(values) if self.tie.axes.offsets else values
+        return bool(lengths.tolist() == self._lengths(segments)[0])
+
+    @property
+    def _marker(self) -> int:
+        """The number of the first argument that marks the segments out."""
+        return (*self.tie.axes.offsets, *self.tie.axes.counts)[0]
 
     def _trait(self, lengths: Sequence[int]) -> Trait:
-        name = self.subject.example.arguments[self.tie.axes.offsets[0]].name
+        name = self.subject.example.arguments[self._marker].name
         if len(lengths) > _FEW:
             return Trait(f"many-segments-{name}", f"{len(lengths):,} segments in {name}")
         if max(lengths) > self._longest:

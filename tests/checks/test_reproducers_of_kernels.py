@@ -1,0 +1,93 @@
+"""Saved reproducers that need Triton or a GPU. The environment chooses the bug or its fix."""
+
+from importlib.util import find_spec
+
+import pytest
+
+pytestmark = [
+    pytest.mark.triton,
+    pytest.mark.slow,
+    pytest.mark.skipif(not (find_spec("torch") and find_spec("triton")), reason="needs Triton"),
+]
+
+KERNELS = """
+import os, torch, triton, triton.language as tl
+
+def is_fixed():
+    return "FIXED" in os.environ
+
+@triton.jit
+def add_kernel(x, y, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+def tuned(**options):
+    configs = [triton.Config({"BLOCK": each}) for each in (64, 32)]
+    bench = lambda launch, **_: (launch(), [0] * 3)[1]
+    return triton.autotune(configs, ["n"], do_bench=bench, **options)(add_kernel)
+
+restoring, forgetting = tuned(restore_value=["y"]), tuned()
+
+def fixed_grid(x):
+    y = torch.zeros_like(x)
+    restoring[lambda meta: (128 // (meta["BLOCK"] if is_fixed() else 64),)](x, y, 128)
+    return y
+
+def update(x):
+    y = torch.zeros_like(x)
+    (restoring if is_fixed() else forgetting)[lambda meta: (128 // meta["BLOCK"],)](x, y, 128)
+    return y
+
+def on_default_stream(x):
+    y = torch.empty_like(x)
+    with torch.cuda.stream(None if is_fixed() else torch.cuda.default_stream()):
+        y.copy_(x)
+    return 2 * y
+
+def stale_in_a_graph(x):
+    is_stale = torch.cuda.is_current_stream_capturing() and not is_fixed()
+    return x * (3 if is_stale else 2)
+"""
+
+CHECKS = """
+import pytest, torch, kernels
+
+@pytest.mark.parametrize(("name", "probe"), {cases})
+def test_op(gpu_check, gpu_device, name, probe):
+    x = torch.randn(128, device=gpu_device.torch_device, requires_grad=probe == "modes")
+    gpu_check.limits(getattr(kernels, name), x, only=probe)
+"""
+
+RUN_ALL = """
+import glob, os, runpy, sys
+sys.modules["pytest_gpulimits"] = None
+for path in glob.glob(".pytest_cache/d/gpulimits/*/*.py"):
+    os.environ["FIXED"] = "1"
+    runpy.run_path(path)
+    del os.environ["FIXED"]
+    try:
+        runpy.run_path(path)
+    except AssertionError:
+        print("fails for the bug alone")
+"""
+
+CONFIGS = [("fixed_grid", "configs"), ("update", "configs")]
+
+
+def assert_saved_scripts_fail(pytester, cases, *options):
+    pytester.makepyfile(kernels=KERNELS, test_ops=CHECKS.format(cases=cases))
+    pytester.runpytest_subprocess(*options).assert_outcomes(failed=len(cases))
+    result = pytester.runpython_c(RUN_ALL)
+    assert (result.ret, result.outlines) == (0, ["fails for the bug alone"] * len(cases))
+
+
+def test_it_steers_the_autotuners(pytester, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    assert_saved_scripts_fail(pytester, CONFIGS, "--gpu-emulate=sm_90")
+
+
+@pytest.mark.needs_real_gpu
+@pytest.mark.vram("1 GiB")
+def test_on_a_gpu(pytester):
+    cases = [*CONFIGS, ("on_default_stream", "stream"), ("stale_in_a_graph", "modes")]
+    assert_saved_scripts_fail(pytester, cases)
