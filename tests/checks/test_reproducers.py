@@ -195,6 +195,31 @@ def test_torch_it_has_the_mode_and_the_upstream_gradient(bug, probe):
         exec(trial.reproducer.replace(repr(bug), "None"), {})
 
 
+def in_place(x, fixed):
+    return x.mul_(2 if fixed or x.is_contiguous() else 3)
+
+
+@pytest.mark.torch
+def test_torch_a_tensor_that_is_no_leaf_keeps_its_layout():
+    x = 2 * pytest.importorskip("torch").ones(8, 4, requires_grad=True)
+    fixed = lambda x, _, op=in_place: op(x, True)  # noqa: E731
+    assert_fails_only_for(in_place, fixed, [x, False], {"only": "strides"})
+
+
+def first_columns(x):
+    return x[:, :4].sum(1)
+
+
+def row_sums(x):
+    return x.sum(1)
+
+
+def test_jax():
+    x = pytest.importorskip("jax.numpy").asarray(normal(2, 4))
+    options = {"reference": row_sums, "axes": ["_ d"], "only": "shapes"}
+    assert_fails_only_for(first_columns, row_sums, [x], options)
+
+
 def scaled(x, scale, dtype, fill):
     return (scale * as_if_dense(x)).astype(dtype) + max(fill, 0)
 

@@ -96,9 +96,9 @@ class CallWriter:
             lines += [*(self._arriving_late(arrays) if mode.stream else []), *passes]
 
         for each in self._example.arguments:
-            is_cloned = each in self._tracked(plan) and not each.is_leaf
+            has_alias = each in self._tracked(plan) and not each.is_leaf
             name2source[each.name] = script.variable(
-                f"{each.name} given" if is_cloned else each.name
+                f"{each.name} given" if has_alias else each.name
             )
             name2source[f"{each.name}.grad"] = f"{script.variable(each.name)}.grad"
         returned = {**plan.returned, **{BEFORE.format(e): BEFORE.format(e) for e in plan.copied}}
@@ -182,9 +182,10 @@ class CallWriter:
         for each in self._tracked(plan):
             name = script.variable(each.name)
             lines.append(f"{name} = {name}.detach().requires_grad_()")
-            if not each.is_leaf:  # The op may change it in place.
-                given[example.arguments.index(each)] = script.variable(f"{each.name} given")
-                lines.append(f"{script.variable(f'{each.name} given')} = {name}.clone()")
+            if not each.is_leaf:
+                script.define(helpers.ALIAS)
+                alias = given[example.arguments.index(each)] = script.variable(f"{each.name} given")
+                lines.append(f"{alias} = Alias.apply({name})")
         if mode.reference_gives is None:
             function = self._function(example.call.op, "op")
         else:

@@ -56,6 +56,13 @@ def poisoned(owner, name):
     return mock.patch.object(owner, name, fill)
 '''
 
+ALIAS = '''
+class Alias(torch.autograd.Function):
+    """Gives the same memory as a tensor that is no leaf, so that it may be changed in place."""
+    forward = staticmethod(lambda context, leaf: leaf.data)
+    backward = staticmethod(lambda context, gradient: gradient)
+'''
+
 WITH_CONFIGURATION = '''
 def steered(tuner, *args, run=triton.runtime.Autotuner.run, **kwargs):
     """Give each autotuner its configuration {number}, counted from 0, if that compiles."""

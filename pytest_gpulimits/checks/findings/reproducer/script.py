@@ -17,7 +17,7 @@ _LITERAL_FLOATS, _LITERAL_INTEGERS = 32, 256
 _RESERVED = {
     *("op", "reference", "result", "data", "got", "expected", "sound", "failing", "ends", "late"),
     *("graph", "stream", "zones", "check", "host", "check_slopes", "guarded", "poisoned"),
-    *("steered", "mock", "sys", "functools", "numpy", "torch", "cupy", "jnp", "triton"),
+    *("steered", "Alias", "mock", "sys", "functools", "numpy", "torch", "cupy", "jnp", "triton"),
 }
 
 
