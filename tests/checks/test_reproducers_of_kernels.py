@@ -59,14 +59,20 @@ def test_op(gpu_check, gpu_device, name, probe):
 """
 
 RUN_ALL = """
-import glob, os, runpy, sys
+import glob, os, runpy, sys, torch
 sys.modules["pytest_gpulimits"] = None
+
+def run(path):
+    if torch.cuda.is_available():
+        torch.cuda.set_stream(torch.cuda.default_stream())
+    runpy.run_path(path)
+
 for path in glob.glob(".pytest_cache/d/gpulimits/*/*.py"):
     os.environ["FIXED"] = "1"
-    runpy.run_path(path)
+    run(path)
     del os.environ["FIXED"]
     try:
-        runpy.run_path(path)
+        run(path)
     except AssertionError:
         print("fails for the bug alone")
 """

@@ -65,15 +65,16 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
     decorators = [*poisoning.decorators(script), *_steering(script, mode)]
     functions.append("\n".join([*decorators, writer.function("failing", plan)]))
 
-    steps += poisoning.pool_lines()
-    call = ["got = failing()", *assertions.lines] if assertions.lines else ["failing()"]
-    if mode.repeat and probe == "races":
-        call = [f"for _ in range({_RACE_REPEATS}):", *(f"    {line}" for line in call)]
-    if poisoning.checks_zones:
-        call.append(helpers.CHECK_ZONES.strip())
-    if isinstance(variation.memory, FencedMemory):
-        call.append(_SANITIZE)
-    return [*functions, "\n".join([*steps, *how_to_see(mode), *call])]
+    call = [*poisoning.pool_lines(), "got = failing()" if assertions.lines else "failing()"]
+    if poisoning.checks_zones:  # The sound call has no zones, and may stray too, so it comes last.
+        steps = [*call, helpers.CHECK_ZONES.strip(), *steps, *assertions.lines]
+    elif mode.repeat and probe == "races":
+        repeated = (f"    {line}" for line in [*call, *assertions.lines])
+        steps += [f"for _ in range({_RACE_REPEATS}):", *repeated]
+    else:
+        steps += [*call, *assertions.lines]
+    remarks = [_SANITIZE] if isinstance(variation.memory, FencedMemory) else how_to_see(mode)
+    return [*functions, "\n".join([*remarks, *steps])]
 
 
 def _steering(script: Script, mode: Mode) -> list[str]:

@@ -54,8 +54,11 @@ class Assertions:
         if differences:
             self._on_difference(differences[0])
         elif self.failed.outcome.status is not Status.BROKEN:
-            known = oracle.name2expected.keys() | set(oracle.nan_free)
-            names = sorted(known - oracle.name2doubt.keys(), key=lambda n: (n[-5:] == ".grad", n))
+            mode, known = self.failed.variation.mode, {*oracle.name2expected, *oracle.nan_free}
+            absent = {f"{name}.grad" for name in mode.frozen}
+            absent |= {name for name in known if name.endswith(".grad") and not mode.upstream}
+            sure = known - absent - oracle.name2doubt.keys()
+            names = sorted(sure, key=lambda name: (name.endswith(".grad"), name))
             for name in names[:_MOST_RESULTS]:
                 self._on_values(name, None)
 

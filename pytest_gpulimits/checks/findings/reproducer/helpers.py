@@ -51,7 +51,7 @@ def poisoned(owner, name):
     make = getattr(owner, name)
     def fill(*args, **kwargs):
         array = make(*args, **kwargs){moving}
-        {data}[...] = numpy.nan if "float" in str(array.dtype) else 127
+        {data}[...] = 127 if "int" in str(array.dtype) else numpy.nan
         return array
     return mock.patch.object(owner, name, fill)
 '''
