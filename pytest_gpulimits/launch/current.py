@@ -1,5 +1,6 @@
 """Reach the running pytest session from the layers below hooks/, or without a fixture."""
 
+import tempfile
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -26,6 +27,12 @@ class Rerun(NamedTuple):
     death: str | None
     timed_out: bool = False
     stack: str = ""
+
+
+@cache
+def scratch_folder() -> Path:
+    """Return this process's folder for reproducers, for a run that has no cache of pytest's."""
+    return Path(tempfile.mkdtemp(prefix="gpulimits-"))
 
 
 class Invocation(NamedTuple):
@@ -57,6 +64,7 @@ class CheckLog:
     unfenced: gives a block with no fence, for a check that lays arrays out itself.
     known: the ids of the findings that must not fail the test.
     note: the first launch of theirs that ROCm would refuse, in words.
+    folder: makes and gives the folder for the test's reproducers.
     journals, begun: what the checks remember across a fault. See checks/journal.py.
     """
 
@@ -66,6 +74,7 @@ class CheckLog:
     unfenced: Callable[[], AbstractContextManager[None]] = field(default=nullcontext)
     known: Collection[str] = ()
     note: str | None = None
+    folder: Callable[[], Path] = field(default=scratch_folder)
     journals: dict[object, Any] = field(default_factory=dict)
     begun: list[object] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ import pytest
 
 from pytest_gpulimits import Checks, Device, get_device
 from pytest_gpulimits.exceptions import UnsupportedError
+from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine
 

@@ -143,7 +143,8 @@ def _slope(
             (epsilon(middle[name].dtype) or 0) * float(np.linalg.norm(each * middle[name].values))
             for name, each in weights.items()
         )
-    return Slope(direction, slope, abs(slope - other) + abs(kink) / 2 + rounding / (4 * small))
+    doubt = abs(slope - other) + abs(kink) / 2 + rounding / (4 * small)
+    return Slope(direction, slope, doubt, small)
 
 
 def _rise(

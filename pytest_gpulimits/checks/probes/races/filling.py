@@ -58,7 +58,7 @@ def repeat(subject: Subject) -> Steps[None]:
     }
     for number in range(1, 1 + _REPEATS) if name2same else ():
         again = replace(call, oracle=Oracle(name2same), reported=number == _REPEATS)
-        again = replace(again, reference=call.layouts).in_mode(repeat=number)
+        again = again.in_mode(repeat=number)
         if (yield from explained(subject, again)).has_failed:
             return
 
