@@ -65,7 +65,7 @@ class CheckLog:
     known: the ids of the findings that must not fail the test.
     note: the first launch of theirs that ROCm would refuse, in words.
     folder: makes and gives the folder for the test's reproducers.
-    journals, begun: what the checks remember across a fault. See checks/journal.py.
+    journals, begun: what the checks remember across a fault. See checks/run/journal.py.
     """
 
     trials: list[Any] = field(default_factory=list)

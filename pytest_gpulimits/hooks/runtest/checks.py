@@ -41,7 +41,7 @@ def start_log(run: RunState, test: GpuTest) -> None:
 
     test.trials.clear()
     test.check_log = CheckLog(
-        test.trials, run.settings.strict, show, unfenced, known_ids(run, test), folder
+        test.trials, run.settings.strict, show, unfenced, known_ids(run, test), folder=folder
     )
 
 
