@@ -96,9 +96,10 @@ def has_reached(evidence: Evidence) -> bool:
 
 
 def _has_bug(evidence: Evidence) -> bool:
-    """An assertion in a kernel is how an op says that it takes no empty input."""
-    status = evidence.outcome.status
-    return status in _BUGS and not (status is Status.DEVICE_ASSERT and evidence.variation.is_empty)
+    """An assertion in a kernel is how an op refuses an empty input, or other lengths and values."""
+    status, variation = evidence.outcome.status, evidence.variation
+    may_refuse = variation.is_empty or variation.oracle.has_other_data
+    return status in _BUGS and not (status is Status.DEVICE_ASSERT and may_refuse)
 
 
 def _on_symptom(evidence: Evidence) -> Verdict:

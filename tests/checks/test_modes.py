@@ -135,6 +135,7 @@ def as_dense(x):
         (lambda a, b: b.strides[0] == 0, "axis 0 of b, with a stride of 0"),
         (lambda a, b: b.flags.f_contiguous, "b with its last two axes swapped"),
         (lambda a, b: b.strides == (b.shape[1] * 4, -4), "axis 1 of b, with a negative stride"),
+        (lambda a, b: a.strides[0] == b.strides[0] == 0, "axis 0 of a and b, with a stride of 0"),
         (lambda a, b: a.strides == b.strides, "every argument with a step of 2"),
         (
             lambda a, b: b.strides[0] == 0 and b.shape[1] % 2,

@@ -108,6 +108,7 @@ def paged_sum(cache, table, lengths, fixed):
     ("op", "arguments", "name"),
     [
         (masked_sum, (normal(3, 16), np.array([16, 16, 16])), "x"),
+        (masked_sum, (normal(2, 16), np.array([8, 8])), "x"),  # Their sum is a length by chance.
         (paged_sum, (normal(9, 4), np.array([[7, 1, 4], [0, 8, 2]]), np.array([12, 12])), "cache"),
     ],
 )

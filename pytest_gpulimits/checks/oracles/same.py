@@ -35,7 +35,9 @@ class Same:
             return found
         if self.leeway is not None:
             with np.errstate(all="ignore"):
-                is_rounding = abs(result.values * 1.0 - wanted) <= self.leeway
+                is_rounding = (abs(result.values * 1.0 - wanted) <= self.leeway) | np.isinf(
+                    self.leeway
+                )
                 has_digits = bool((abs(wanted * 1.0) > 2 * self.leeway).any())
             wanted = np.where(is_rounding, result.values, wanted)
             found = against(result, wanted, self.tolerance, self.margin)

@@ -1,12 +1,12 @@
 """Give the arguments other strides: with gaps, in other orders, of 0, negative, and very large."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..call.argument import Argument
-from ..call.axis_sets import AxisSet
+from ..call.axis_sets import AxisSet, listed
 from ..learning import resized
 from ..learning.rounding import beyond_rounding
 from ..learning.subject import Subject
@@ -97,16 +97,16 @@ def _layouts(
 
     Return the run that has ended the trials, if one has.
     """
+    changing = subject.base.oracle.may_change or ()
     for number, argument in _movable(dense).items():
-        may_change = argument.name in (subject.base.oracle.may_change or ())
-        for words, layout in _ways(argument, broadcast=not may_change):
+        for words, layout in _ways(argument, broadcast=argument.name not in changing):
             seen = yield from _try(subject, dense, words + suffix, {number: layout})
             if seen.outcome.fatal:
                 return seen
             if seen.has_failed:
                 failed.add(number)
                 break
-    for words, layouts in () if failed else _all_at_once(_movable(dense)):
+    for words, layouts in () if failed else _all_at_once(_movable(dense), changing):
         seen = yield from _try(subject, dense, words + suffix, layouts)
         if seen.has_failed or seen.outcome.fatal:
             return seen
@@ -166,7 +166,9 @@ def _ways(argument: Argument, *, broadcast: bool) -> Iterator[tuple[str, Dense]]
             yield f"{where}, with a negative stride", _restrided(argument, axis, -1)
 
 
-def _all_at_once(number2argument: Mapping[int, Argument]) -> Iterator[tuple[str, Layouts]]:
+def _all_at_once(
+    number2argument: Mapping[int, Argument], changing: Collection[str]
+) -> Iterator[tuple[str, Layouts]]:
     """A fast path may take arguments with equal strides for dense ones."""
     number2axes = {n: axes for n, each in number2argument.items() if (axes := _long_axes(each))}
     if len(number2axes) < 2:
@@ -182,6 +184,14 @@ def _all_at_once(number2argument: Mapping[int, Argument]) -> Iterator[tuple[str,
         )
     reversed_orders = {n: _in_order(e, e.order[::-1]) for n, e in number2argument.items()}
     yield "every argument with its axes in the opposite order", reversed_orders
+    # Attention has a path of its own for keys and values that are both shared between heads.
+    floats = {n: e for n, e in number2argument.items() if e.kind in "fc" and e.name not in changing}
+    for shape in dict.fromkeys(each.shape for each in floats.values()):
+        alike = [number for number, each in floats.items() if each.shape == shape][-2:]
+        names = listed(floats[number].name for number in alike)
+        for axis in sorted(_long_axes(floats[alike[0]])) if len(alike) > 1 else ():
+            layouts = {number: _restrided(floats[number], axis, 0) for number in alike}
+            yield f"axis {axis} of {names}, with a stride of 0", layouts
 
 
 def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Steps[Observation]:

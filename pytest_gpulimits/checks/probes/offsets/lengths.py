@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ....frameworks import to_host
 from ...call.argument import Argument
-from ...call.integers import counts_among, offsets_among
+from ...call.integers import offsets_among
 from ...learning import reference
 from ...learning.subject import Subject
 from ...oracles.oracle import Oracle
@@ -25,7 +25,7 @@ _NOTE = (
 
 def probe(subject: Subject) -> Steps[None]:
     arguments = subject.example.passed
-    offsets = {*offsets_among(subject.example.arguments), *counts_among(subject.example.arguments)}
+    offsets = offsets_among(subject.example.arguments)
     for number, argument in enumerate(arguments):
         is_list = argument.kind in "iu" and argument.size in argument.shape[:1]
         if is_list and argument.size and number not in offsets and not subject.settings.is_dry:

@@ -10,7 +10,7 @@ from ...learning import differences, reference
 from ...learning.resized import NAME_THE_AXES
 from ...learning.subject import Subject
 from ...learning.ties import Fit, Tie, shortest, ties
-from ...learning.unrolling import Unrolling
+from ...learning.unrolling import Unrolling, grown_since
 from ...oracles.same import Same
 from ...run.outcome import Status
 from ...run.variation import Variation
@@ -57,22 +57,38 @@ def _along(calls: Calls) -> Steps[Observation | None]:
     learnt = yield from laws.learn(calls)
     kernels, compiled = subject.outcome.triton, set[Hashable]()
     unrolling = Unrolling.starting_from(kernels.name2size, evaluated=subject.settings.is_dry)
-    longest_sound: float = float("inf")
-    lengths = [n for n in lengths_to_try(axes.size, axes.promised) if calls.is_possible(n)]
-    for length in filter(calls.is_small, lengths):
+    longest, longest_sizes, may_unroll = axes.size, kernels.name2size, True
+    wanted, tried = lengths_to_try(axes.size, axes.promised), set[int]()
+    waiting = [each for each in wanted if calls.is_possible(each) and calls.is_small(each)]
+    while waiting:
         if len(compiled) > _MOST_COMPILED and not axes.named:
-            left = ", ".join(f"{each:,}" for each in lengths[lengths.index(length) :])
+            left = ", ".join(f"{each:,}" for each in waiting)
             reason = f"the op compiles anew for each length; to wait for that, {NAME_THE_AXES}"
             yield Variation(f"{calls.what} at lengths {left}", obstacle=reason)
             break
-        if length > longest_sound:
-            continue
+        # A kernel that grows with the axis may take hours to compile, so it goes step by step.
+        step = 2 * tile_for(longest - 1) + 1
+        if (
+            compiled
+            and may_unroll
+            and waiting[0] > step
+            and step not in tried
+            and calls.is_possible(step)
+        ):
+            waiting.insert(0, step)
+        length = waiting.pop(0)
+        tried.add(length)
         seen = yield from at_length(learnt, length)
         if seen.has_failed or seen.outcome.fatal:
             return seen
         compiled |= seen.outcome.triton.variants - kernels.variants
-        if unrolling.obstacle(seen.outcome.triton.name2size):
-            longest_sound = length
+        sizes = seen.outcome.triton.name2size
+        if length > longest and seen.outcome.is_ok:
+            may_unroll = length < 2 * longest - 1 or bool(grown_since(longest_sizes, sizes))
+            longest, longest_sizes = length, sizes
+        if (reason_to_stop := unrolling.obstacle(sizes)) and max(waiting, default=0) > length:
+            yield Variation(f"{calls.what} past length {length:,}", obstacle=reason_to_stop)
+            waiting = [each for each in waiting if each < length]
     for seen in (yield from laws.three_repeats(calls, learnt)):
         if not seen.is_clean:
             return (yield _failing(seen.variation, "1, 2 and 4 repeats agree"))
@@ -88,6 +104,8 @@ def at_length(learnt: Laws, length: int) -> Steps[Observation]:
         call = call.in_mode(every_access=True)
     seen = yield call.as_experiment(keeps_values=True)
     if not seen.is_clean:
+        if seen.evidence.symptom is None:
+            return (yield call)  # It was refused, or could not be run.
         return (yield (yield from _with_validity(calls, call, length)))
     if judged := (yield from _by_reference(calls, seen, length)):
         return (yield _failing(judged, judged.valid_because))

@@ -15,12 +15,12 @@ def tile_for(size: int) -> int:
 def lengths_to_try(size: int, promised: Lengths | None) -> list[int]:
     """Return them with the likeliest to show a bug first, since each may cost a compilation.
 
-    They are one past a tile, 1, a ragged multiple of 8, several tiles, 2, one short of a tile, and
+    They are one past a tile, 1, a ragged multiple of 8, 2, several tiles, one short of a tile, and
     3. Each is moved to the nearest that is `promised`, whose ends come second.
     """
     tile = tile_for(size)
     ragged = tile * 25 // 32 // 8 * 8 | 8 if tile >= 32 else size
-    wanted = [tile + 1, 1, ragged, max(4 * tile, _WIDE_TILE) + 1, 2, tile - 1, 3]
+    wanted = [tile + 1, 1, ragged, 2, max(4 * tile, _WIDE_TILE) + 1, tile - 1, 3]
     if promised is not None:
         first, *others = (_nearest(promised, each) for each in wanted)
         listed = promised if len(promised) <= _MOST_LISTED else ()
