@@ -75,6 +75,8 @@ def example(name, device="cuda"):
     sample = max(samples, key=lambda each: tensors(each)[0].numel())
     if name in ("linalg.eigh", "linalg.eigvalsh"):  # Their gradients are for symmetric matrices.
         sample.input = (sample.input + sample.input.mT).detach().requires_grad_()
+    if name == "linalg.svd":  # Its gradient ignores the extra columns of full matrices.
+        sample.kwargs["full_matrices"] = False
 
     def op(x, args, kwargs):
         return info.op(x, *args, **kwargs)

@@ -1,8 +1,6 @@
-"""Replicate padding reads outside its input, if a negative pad is longer than the axis."""
+"""Replicate padding launches an empty grid, if negative padding leaves an axis no elements."""
 
 import torch
 
 x = torch.ones(5, 6, 1, 4, device="cuda")
-buffer = torch.full((3, *x.shape), torch.nan, device="cuda")
-buffer[1] = x
-assert (torch.nn.functional.pad(buffer[1], (0, 0, -4, 4), "replicate") == 1).all()
+torch.nn.functional.pad(x, (5, -4, -4, 3), "replicate")

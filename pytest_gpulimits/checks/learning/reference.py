@@ -173,12 +173,10 @@ def _expected(
     values = np.asarray(wide.values * 1.0)
     # Near the end of the dtype's range, another order of the same steps may overflow.
     is_judged = abs(values) < largest**_RANGE_POWER
-    if wide.origin != "gradient":
-        is_judged |= np.isinf(values)
     moves = np.zeros(wide.shape)
     if narrow is not None and narrow.shape == wide.shape:
         # Where the reference itself overflows in the op's dtype, the op may too.
-        is_judged &= np.isfinite(narrow.values) | (narrow.values == values)
+        is_judged &= np.isfinite(narrow.values)
         with np.errstate(all="ignore"):
             moves = np.nan_to_num(abs(narrow.values - values), posinf=0)
     size = max(typical(values), scale * typical(example.values))

@@ -34,7 +34,7 @@ class Fit(IntEnum):
     WRONG = 0  # The op goes wrong at the other lengths.
     REFUSED = 1
     IGNORED = 2  # The op takes the length from elsewhere.
-    UNSURE = 3  # It follows, but integers along the axes may have to agree with other sizes.
+    UNSURE = 3  # It follows, but some integers may have to agree with the length.
     FOLLOWED = 4  # It takes the length from these axes, and its results follow no known law.
     CONFIRMED = 5
 
@@ -104,10 +104,14 @@ def _ties(subject: Subject) -> Steps[list[Tie]]:
 
 
 def _has_unknown_integers(subject: Subject, axes: AxisSet) -> Steps[bool]:
-    """Whether a list of integers along the axes may describe the floats, in a way not guessed."""
+    """Whether some offsets, or a list along the axes, may describe them in a way not guessed."""
     arguments = subject.example.arguments
-    is_vouched_for = axes.named or axes.is_segmented or subject.settings.is_dry
-    if is_vouched_for or all(each.kind not in "fc" for each in arguments):
+    if axes.named or axes.is_segmented:
+        return False
+    sizes = {arguments[number].shape[axis] for number, axis in axes.members}
+    if any(to_host(arguments[n].values)[-1] in sizes for n in integers.offsets_among(arguments)):
+        return True
+    if subject.settings.is_dry or all(each.kind not in "fc" for each in arguments):
         return False
     for number in axes.numbers:
         is_list = arguments[number].kind in "iu" and len(arguments[number].shape) == 1

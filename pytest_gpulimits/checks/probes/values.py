@@ -24,7 +24,9 @@ def probe(subject: Subject) -> Steps[None]:
         values = to_host(argument.values)
         if argument.kind != "f" or argument.itemsize < 2 or not typical(values):
             continue
-        for slug, words, other, scale in _extremes(values):
+        # Scores and logits are masked so. They come first, and weights never are.
+        can_be_masked = argument.shape == subject.example.arguments[0].shape
+        for slug, words, other, scale in _extremes(values, can_be_masked):
             what = f"{argument.name} {words}"
             trait = Trait(f"{slug}-{argument.name}", what)
             call = subject.vary(what, trait=trait).holding("", {number: argument.holding(other)})
@@ -36,7 +38,9 @@ def probe(subject: Subject) -> Steps[None]:
                 break
 
 
-def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, str, NDArray[Any], float]]:
+def _extremes(
+    values: NDArray[Any], can_be_masked: bool
+) -> Iterator[tuple[str, str, NDArray[Any], float]]:
     """Yield a name for ids, a phrase, the new values, and how much smaller a result may be.
 
     Values of one sign, or within -1 to 1, may have to stay so, as probabilities and decays must.
@@ -51,7 +55,7 @@ def _extremes(values: NDArray[Any]) -> Iterator[tuple[str, str, NDArray[Any], fl
     yield "huge", f"times {_LARGE}", values * _LARGE, 1
     yield "shifted", f"plus {_SHIFT}", values + _SHIFT, 1
     yield "shifted", f"minus {_SHIFT}", values - _SHIFT, 1
-    if values.ndim > 1 and values.shape[-1] > 1:
+    if can_be_masked and values.ndim > 1 and values.shape[-1] > 1:
         rows = values.reshape(-1, values.shape[-1]).copy()
         rows[0, : rows.shape[1] * 3 // 4] = -np.inf
         rows[1:2] = -np.inf

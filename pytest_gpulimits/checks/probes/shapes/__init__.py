@@ -47,7 +47,7 @@ def _not_varied(subject: Subject, tie: Tie) -> Variation:
         return replace(tie.call, reported=True)
     reason = f"the op takes this length from elsewhere; pass it as an argument, or {NAME_THE_AXES}"
     if tie.fit is Fit.UNSURE:
-        reason = f"its integers may have to agree with another size; {NAME_THE_AXES}"
+        reason = f"some integers may have to agree with its length; {NAME_THE_AXES}"
     return Variation(tie.axes.describe(subject.example.arguments), obstacle=reason)
 
 
