@@ -86,7 +86,13 @@ def test_command(pytester, monkeypatch, command):
     """The suites' commands must select tests. tox runs those, and CI runs pip and tox."""
     program, *args = shlex.split(command)
     monkeypatch.chdir(ROOT)
-    if program == "pytest":
+    if re.search("--gpu-write-checks|gpu_checks", command):
+        # These are for a library's own folder. tests/writing runs them on one to the end.
+        monkeypatch.chdir(pytester.path)
+        pytester.mkpydir("liger_kernel")
+        pytester.makepyfile(**{f"{args[0]}/test_a": "def test_it(): pass"})
+        assert pytester.runpytest_subprocess(*args, "--collect-only").ret == 0
+    elif program == "pytest":
         args = [re.sub("(?<=--gpu-report=).*", str(pytester.path / "run.json"), a) for a in args]
         result = pytester.runpytest_subprocess(*args, "--collect-only", "-q")
         needs_torch = "survey" in command  # Without it, those modules are skipped whole.
