@@ -8,8 +8,9 @@ import numpy as np
 from ..call.argument import Argument
 from ..findings import causes
 from ..findings.changes import FAR, changes_in, layout_kind
+from ..learning.fitting import Tie
 from ..learning.subject import Subject
-from ..learning.ties import Tie, ties
+from ..learning.ties import ties
 from ..probes import strides
 from ..run.layouts import AsGiven, Dense, Spread
 from ..run.upstream import StridedUpstream, Upstream

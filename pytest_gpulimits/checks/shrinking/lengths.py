@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ..call.axis_sets import listed
+from ..learning.fitting import Tie
 from ..learning.subject import Subject
-from ..learning.ties import Tie, shortest, ties
+from ..learning.ties import shortest, ties
 from ..oracles.difference import Wrong
-from ..probes import shapes
 from ..probes.shapes import laws
 from ..probes.shapes.calls import Calls
+from ..probes.shapes.one_length import at_length
 from ..run.variation import Trait, Variation
 from ..steps import Observation, Steps
 from ..trials import PASSED
@@ -28,7 +29,7 @@ def shrink(subject: Subject, search: Search) -> Steps[None]:
     calls = Calls(subject, tie, (yield from shortest(subject, tie)))
     learnt = yield from laws.learn(calls)  # The probe has made these runs.
     least = failing = _length(subject, first, tie)
-    again = yield from search.quietly(shapes.at_length(learnt, failing))
+    again = yield from search.quietly(at_length(learnt, failing))
     if not (again and again.has_failed):
         return  # A law of repeats has found it, and that judges no other length.
     length2fails, tried = {calls.size: False, failing: True}, {calls.size, failing}
@@ -38,7 +39,7 @@ def shrink(subject: Subject, search: Search) -> Steps[None]:
         if length in tried or not (calls.is_possible(length) and calls.is_small(length)):
             continue
         tried.add(length)
-        seen = yield from search.quietly(shapes.at_length(learnt, length))
+        seen = yield from search.quietly(at_length(learnt, length))
         if seen and (search.fails_alike(seen) or _passes(seen, again)):
             length2fails[length] = seen.has_failed
             if seen.has_failed and length < least:

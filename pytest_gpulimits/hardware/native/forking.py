@@ -5,12 +5,14 @@ import gc
 import json
 import os
 import signal
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ...exceptions import UnsupportedError
 from .children import die_with_parent
 
 
@@ -29,6 +31,8 @@ class ForkResult(NamedTuple):
 
 def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
     """Call a function that returns data for JSON, and does not use the GPU. It needs Linux."""
+    if sys.platform != "linux":
+        raise UnsupportedError("compiling in a fork needs Linux")
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8") as answer,
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,
@@ -58,6 +62,8 @@ def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
 
 def _set_apart(output: int, seconds: int) -> None:
     """Make the fork end in time, and leave no output, traceback or core file if it crashes."""
+    if sys.platform != "linux":
+        return
     import resource
 
     gc.disable()  # Freeing one of the parent's arrays would call the GPU's driver.

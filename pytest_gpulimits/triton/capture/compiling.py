@@ -100,16 +100,16 @@ def _innermost_message(error: BaseException) -> str:
 
 def _needs_of(ended: ForkResult, name: str) -> Needs:
     """Return what a fork has found. A crash is the compiler's verdict, as it would be on a GPU."""
-    if ended.status == -signal.SIGALRM:
+    how = signal.Signals(-ended.status).name if ended.status < 0 else f"status {ended.status}"
+    if how == "SIGALRM":
         raise UnsupportedError(f"Triton had not compiled {name} after {_TIME_LIMIT} s")
-    if ended.status == -signal.SIGKILL:
+    if how == "SIGKILL":
         raise UnsupportedError(
             f"the process that compiled {name} was killed, as for lack of memory"
         )
     # MLIR and LLVM print their reasons, and raise an error that gives none.
     printed = [line for line in ended.output.splitlines() if _is_diagnostic(line)][:2]
     if ended.value is None:
-        how = signal.Signals(-ended.status).name if ended.status < 0 else f"status {ended.status}"
         return Needs(failure=CompileFailure(how, _brief("Triton's compiler crashes", *printed)))
     if obstacle := ended.value.get("obstacle"):
         raise UnsupportedError(f"Triton's compiler could not be run on {name}: {obstacle}")

@@ -10,11 +10,11 @@ import numpy as np
 from ....frameworks import to_host
 from ...call.argument import Argument
 from ...learning import reference, resized
+from ...learning.fitting import Tie
 from ...learning.indexing import lookups
 from ...learning.resized import Rows
 from ...learning.rounding import beyond_rounding
 from ...learning.subject import Subject
-from ...learning.ties import Tie
 from ...oracles.derived import taken
 from ...oracles.difference import GROSS
 from ...run.upstream import TakenUpstream

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from ...call.integers import is_sorted
 from ...learning import resized
+from ...learning.fitting import Tie
 from ...learning.resized import Rows
 from ...learning.subject import Subject
-from ...learning.ties import Tie
 from ...oracles.derived import taken
 from ...oracles.difference import GROSS
 from ...oracles.results import Result

@@ -221,9 +221,10 @@ def _reached(calls: Calls, length: int, names: Names, place: int = -1) -> Steps[
 
 
 def _with_nan(calls: Calls, length: int, names: Collection[str]) -> Steps[Variation]:
+    """Only a result that has no NaN of its own at that length can show one."""
+    results = yield from calls.results(calls.at(length))
     call = _nan_at(calls, length, length - 1)
-    expected = {name: Reached() for name in names}
-    yield from ()
+    expected = {name: Reached() for name in names if name in results and results[name].is_finite}
     return call.tagged("reach", oracle=replace(call.oracle, name2expected=expected))
 
 
