@@ -48,6 +48,13 @@ class Engine:
 
     def drive(self, probe: str, steps: Steps[T], *, failures_only: bool = False) -> T | None:
         """Run a probe to its end, and return what it returns. None if the GPU is lost first."""
+        returned = self._run_probe(probe, steps, failures_only)
+        for trial in self._key2trial.values():
+            if trial.verdict == FAILED and trial.probe == probe:
+                self._show(trial)
+        return returned
+
+    def _run_probe(self, probe: str, steps: Steps[T], failures_only: bool) -> T | None:
         try:
             if self.runner.lost:
                 raise GpuLost(self.runner.lost)
@@ -69,10 +76,6 @@ class Engine:
             reason = f"{error}, and the test cannot go on in a new process; fix that first"
             self._add(self._new_trial(probe, "the rest", NOT_CHECKED, reason))
             return None
-        finally:
-            for trial in self._key2trial.values():
-                if trial.verdict == FAILED and trial.probe == probe:
-                    current.check_log().show(str(trial), 1)
 
     def _observe(self, variation: Variation) -> Observation:
         evidence = self._evidence(variation)
@@ -179,7 +182,13 @@ class Engine:
 
     def _add(self, trial: Trial) -> None:
         self._key2trial[trial.probe, len(self._key2trial)] = trial
-        current.check_log().show(str(trial), 1)
+        self._show(trial)
+
+    def _show(self, trial: Trial) -> None:
+        """Print a trial under -v, once, though each new process after a fault replays it."""
+        if str(trial) not in self._journal.shown:
+            self._journal.shown.add(str(trial))
+            current.check_log().show(str(trial), 1)
 
 
 def _with_its_run(variation: Variation, outcome: Outcome) -> Outcome:

@@ -19,7 +19,7 @@ _MOST_REPORTS, _MOST_LINES = 3, 6
 # The first line of a report on a kernel. All else is about the tool, the process or an API call.
 _FINDING = re.compile(
     r"Race reported between|Barrier error detected|Invalid __\w+__ |Potential invalid __shared__"
-    r"|Out-of-range \w+ |Misaligned |Stack overflow"
+    r"|Out-of-range \w+ |Misaligned |Stack overflow|Illegal instruction"
 )
 # An error of the sanitizer's own. How the process ended does not matter, as it ends abruptly.
 _COMPLAINT = re.compile(

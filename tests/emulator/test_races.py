@@ -96,11 +96,10 @@ def test_a_fault_keeps_its_line(device):
         device.kernel(ODD_JOBS, "k")(1, 1, (None, 1, 0))
 
 
-# Where racecheck may report what the emulator lets through, and why.
+# Where racecheck 2025.3 and the emulator differ on sm_90, and why.
 NAME2DIFFERENCE = {
-    "sound_ordered_by_a_shuffle": "to racecheck, only __syncwarp orders a wave's accesses",
-    "sound_flag_that_many_set": "the emulator allows a store of the value that is there",
-    "sound_after_some_threads_return": "to the emulator, a thread that returns has arrived",
+    "sound_ordered_by_a_shuffle": "racecheck warns, as CUDA promises no memory order for a shuffle",
+    "shared_histogram_read_too_soon": "racecheck misses this race of an atomic with a plain read",
 }
 
 
@@ -124,6 +123,6 @@ def test_racecheck_agrees_about_shared_memory():
         ours = named_lines(text) if text.startswith(KIND2WORDS["shared"]) else set()
         theirs = reported & lines_of(name).keys()
         print(f"{name}: the emulator names {sorted(ours)}, and racecheck {sorted(theirs)}")
-        if bool(ours) != bool(theirs) and name not in NAME2DIFFERENCE:
+        if ours != theirs and name not in NAME2DIFFERENCE:
             differing.append(name)
     assert not differing

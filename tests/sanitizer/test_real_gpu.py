@@ -35,16 +35,17 @@ def test_a_kernel_with_no_shared_memory_and_cupys_own_need_no_sanitizer(pytester
     run(pytester, "with_cupy.py", "test_no_sanitizer").assert_outcomes(passed=1)
 
 
-def test_a_misused_barrier(pytester):
+def test_a_lane_outside_its_mask_faults_and_has_its_line(pytester):
     result = run(pytester, "with_cupy.py", "test_mask")
-    assert_fails_with(result, "*synccheck reports*", "E * __syncwarp(0xffff);")
+    assert_fails_with(result, "E * Illegal instruction", "E * __syncwarp(0xffff);", "*in its mask*")
+    assert result.stdout.str().count("the call as given: failed") == 1
 
 
 @PAST_2_31
 @pytest.mark.parametrize("how", ["device", "raw"])
 def test_an_overflow_in_a_cupy_kernel_has_its_line(pytester, how):
     result = run(pytester, "with_cupy.py", f"test_overflow[{how}]")
-    assert_fails_with(result, "*memcheck reports*", "E * y[[]start + threadIdx.x] = *")
+    assert_fails_with(result, "*memcheck reports*", "E * y[[]i] = x[[]i];")
 
 
 @PAST_2_31
@@ -55,7 +56,7 @@ def test_a_kernel_with_no_lines_is_told_the_flag(pytester):
 
 def test_a_fault_under_the_fence_has_its_line(pytester):
     result = run(pytester, "with_cupy.py", "test_overrun", "--gpu-fence")
-    assert_fails_with(result, "*memcheck reports*", "* y[[]start + threadIdx.x] = *")
+    assert_fails_with(result, "*memcheck reports*", "* y[[]i] = x[[]i];")
 
 
 @PAST_2_31
@@ -63,9 +64,14 @@ def test_a_fault_under_the_fence_has_its_line(pytester):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_an_overflow_in_a_torch_extension_has_its_line(pytester):
     result = run(pytester, "with_torch.py", "test_overflow")
-    assert_fails_with(result, "*memcheck reports*", "E * at *cuda.cu:*", "E * y[[]start + *")
+    assert_fails_with(result, "*memcheck reports*", "E * at *cuda.cu:*", "E * y[[]i] = x[[]i];")
 
 
 @pytest.mark.torch
 def test_torchs_kernels_and_atomic_sums_pass_with_no_sanitizer(pytester):
     run(pytester, "with_torch.py", "test_vendors").assert_outcomes(passed=1)
+
+
+@pytest.mark.torch
+def test_shapes_that_cudnn_refuses_do_not_crash_a_check_of_attention(pytester):
+    run(pytester, "with_torch.py", "test_attention").assert_outcomes(passed=1)

@@ -68,6 +68,11 @@ def test_a_misused_barrier_is_a_finding_and_a_summary_is_none():
     assert reports.describe(clean + END, "racecheck", [OwnKernel("k")]) is None
 
 
+def test_an_illegal_instruction_has_its_line():
+    log = "========= Illegal instruction\n=========     at k+0x140 in /tmp/kernel.cu:4\n"
+    assert "y[start] = 1;" in reports.describe(log, "memcheck", [OwnKernel("k", SOURCE)])
+
+
 @given(st.text())
 def test_any_text_in_a_report_can_be_read(place):
     assert described(place).startswith("compute-sanitizer's memcheck reports:\n  Invalid")

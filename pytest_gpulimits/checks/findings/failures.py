@@ -51,6 +51,11 @@ _CHANGE2FIX = {
     ),
 }
 _MASK = "keep each load and store within its array, and write every element of each result"
+_ILLEGAL_INSTRUCTION = 715
+_MEND_INSTRUCTION = (
+    "check that each lane that reaches a __syncwarp, a shuffle or a vote is in its mask, and the "
+    "operands of any inline PTX"
+)
 
 
 def variation_id(example: Example, probe: str, variation: Variation) -> str:
@@ -123,6 +128,8 @@ def _fix(outcome: Outcome, found: Sequence[Change], *, is_stray: bool) -> str | 
         return None  # Their messages give the line to change.
     if outcome.status is Status.BAD_LAUNCH and outcome.limit:
         return _LIMIT2FIX.get(outcome.limit)
+    if outcome.code == _ILLEGAL_INSTRUCTION:
+        return _MEND_INSTRUCTION
     fixes = [_CHANGE2FIX[each.kind] for each in found if each.kind in _CHANGE2FIX]
     if fixes:
         return fixes[0]

@@ -64,7 +64,7 @@ def wait_for_fault() -> Outcome | None:
     if fault is None:
         return None
     status = Status.DEVICE_ASSERT if fault.code == _ASSERT_CODE else Status.FAULT
-    return Outcome(status, f"the op ends in {fault}", fatal=True)
+    return Outcome(status, f"the op ends in {fault}", fatal=True, code=fault.code)
 
 
 def attempt(

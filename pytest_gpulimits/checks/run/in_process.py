@@ -88,6 +88,7 @@ class InProcess:
         try:
             with (
                 self.caller.prepared(mode),
+                self.caller.example.toolkit.avoiding_crashes(),
                 memory.allocating(self.caller.example.toolkits),
                 self._measuring(mode.measured) as measurement,
             ):

@@ -28,6 +28,7 @@ class Journal:
             Each is pickled once, as the journal is sent to the supervisor before every run.
         failures: The trials that have failed, by their probe and series. The new process may have
             drawn another example, and so not ask for the same runs.
+        shown: The trials' lines that have been printed, which the new process leaves out.
         running: The key of the run that is under way.
     """
 
@@ -35,6 +36,7 @@ class Journal:
     key2death: dict[str, Outcome] = field(default_factory=dict)
     key2done: dict[str, bytes] = field(default_factory=dict)
     failures: dict[tuple[str, str], Trial] = field(default_factory=dict)
+    shown: set[str] = field(default_factory=set)
     running: str | None = None
 
     @classmethod

@@ -79,6 +79,7 @@ class Outcome:
         notes: More lines for a failure's message.
         site: The line at which it went wrong, if that is known.
         limit: For a bad launch, the short name of the limit that it broke, if that is known.
+        code: For a fault on a GPU, the driver's error code.
         fatal: Whether the run left this process's GPU unusable, or killed the process.
         can_trace: Whether a run with synchronous launches might name the kernel that faulted.
         results: What the op gave, by name.
@@ -105,6 +106,7 @@ class Outcome:
     triton: TritonKernels = TritonKernels()
     site: Site | None = None
     limit: str | None = None
+    code: int | None = None
     inspection: Inspection = Inspection()
 
     @property

@@ -226,6 +226,10 @@ class Toolkit:
         """Within the block, errors are marked for `is_from_framework`."""
         return nullcontext()
 
+    def avoiding_crashes(self) -> AbstractContextManager[object]:
+        """Within the block, a call that is known to crash the framework raises an error instead."""
+        return nullcontext()
+
     def is_from_framework(self, error: Exception) -> bool:
         """Whether one of the framework's own operators has raised the error, or its autograd."""
         return False

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from ..protocol import Array
-from . import numpy
+from . import cudnn_attention, numpy
 from .numpy import Allocate, Context, Measurement, ModuleState, Sizes
 from .torch_modules import TorchModules
 
@@ -146,6 +146,13 @@ class Toolkit(numpy.Toolkit):
                 raise
 
         mode: AbstractContextManager[object] = _mode(self.module)(note)
+        return mode
+
+    def avoiding_crashes(self) -> AbstractContextManager[object]:
+        """Any of our dispatch modes does that, but runs on real or hollow memory may have none."""
+        if not cudnn_attention.is_in_use():
+            return super().avoiding_crashes()
+        mode: AbstractContextManager[object] = _mode(self.module)(lambda operator, call: call())
         return mode
 
     def is_from_framework(self, error: Exception) -> bool:
@@ -333,6 +340,8 @@ def _mode(torch: Any) -> Any:
         def __torch_dispatch__(
             self, operator: Any, types: Any, args: Any = (), options: Any = None
         ) -> Any:
-            return self._handle(operator, lambda: operator(*args, **(options or {})))
+            return self._handle(
+                operator, lambda: cudnn_attention.call(operator, args, options or {})
+            )
 
     return HandlingMode

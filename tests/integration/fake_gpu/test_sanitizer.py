@@ -105,12 +105,18 @@ def test_sound_after_a_race(gpu_check):
 
 def test_a_fault_in_a_check_gets_its_line(sanitized):
     source = """
+from pytest_gpulimits.checks.findings import failures
+failures._ILLEGAL_INSTRUCTION = 700  # The stand-in driver has no other fault.
+
 def test_it(gpu_check):
     gpu_check.limits(lambda x: op("k", faults=not x.size)(x), X, only="empty")
 """
-    result, calls = sanitized(source)
+    result, calls = sanitized(source, "-v")
     result.assert_outcomes(failed=1)
     assert calls == ["memcheck k"]
+    shown = [line for line in result.outlines if line.startswith("  empty: ")]
+    assert len(shown) == len(set(shown)) > 0
+    result.stdout.fnmatch_lines(["E * to fix it, check that each lane * is in its mask*"])
     result.stdout.fnmatch_lines(
         ["E * k was running *", "E * at own.cu:3, in k", "E * y[[]row * width] = 0;"]
     )

@@ -15,8 +15,8 @@ extern "C" __global__ void k(const float* x, float* y) {
 
 COPY = """
 extern "C" __global__ void copy(const char* x, char* y, int width) {
-  int start = blockIdx.x * width;
-  y[start + threadIdx.x] = x[start + threadIdx.x];
+  int i = blockIdx.x * width + threadIdx.x;  // Negative past 2^31, and so outside the arrays.
+  y[i] = x[i];
 }"""
 
 

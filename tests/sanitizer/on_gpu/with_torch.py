@@ -6,8 +6,8 @@ from torch.utils.cpp_extension import load_inline
 # It includes none of torch's headers, which take nvcc a minute.
 SOURCE = """
 __global__ void copy_rows(const char* x, char* y, int width) {
-  int start = blockIdx.x * width;
-  y[start + threadIdx.x] = x[start + threadIdx.x];
+  int i = blockIdx.x * width + threadIdx.x;  // Negative past 2^31, and so outside the arrays.
+  y[i] = x[i];
 }
 void launch(long long x, long long y, long long rows) {
   copy_rows<<<rows, 1024>>>((const char*)x, (char*)y, 1024);
@@ -40,3 +40,10 @@ def test_vendors(gpu_check):
     x, weight = (torch.randn(n, 256, device="cuda", requires_grad=True) for n in (6, 256))
     result = gpu_check.limits(op, x, weight, only="races", axes=["rows _", "_ _"])
     assert [trial.verdict for trial in result.trials] == ["passed"] * 2
+
+
+def test_attention(gpu_check):
+    arrays = torch.randn(3, 3, 2, 48, 32, device="cuda", dtype=torch.half)
+    q, k, v = (each.clone().requires_grad_() for each in arrays)
+    for _ in range(2):
+        gpu_check.limits(torch.nn.functional.scaled_dot_product_attention, q, k, v, only="races")
