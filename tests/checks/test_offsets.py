@@ -186,3 +186,20 @@ def test_data_are_never_cut_short_of_their_offsets_if_the_op_refuses_more():
     result = limits(op, normal(32, 8), normal(4), OFFSETS)
     assert "invalid call" not in str(result)
     assert any("some empty" in each for each in by_verdict(result, "passed"))
+
+
+def shift_within_segments(x, offsets, kind):
+    y = np.zeros_like(x)
+    for start, end in itertools.pairwise([0, len(x)] if kind == "leaking" else offsets):
+        y[start + 1 : end] = x[start : max(start, end - 1)]
+    return y - x.mean(0) if kind == "centred on the batch" else y
+
+
+def test_a_segment_that_reads_its_neighbour_fails_even_if_all_are_round():
+    arguments, options = (shift_within_segments, normal(32, 3), OFFSETS), {"skip": "axes"}
+    message = failure(*arguments, "leaking", **options)
+    assert "the expected values are those of the same segment among others" in message
+    for kind in "sound", "centred on the batch":
+        assert not [
+            each for each in limits(*arguments, kind, **options).trials if "65,535" in each.what
+        ]

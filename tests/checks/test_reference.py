@@ -152,3 +152,22 @@ def test_jax_takes_a_reference():
     options = {"reference": lambda x: x.sum(1), "axes": ["_ d"], "only": ["shapes", "modes"]}
     assert "at length 5" in failure(lambda x: x[:, :4].sum(1), x, **options)
     assert len(by_verdict(limits(lambda x: x.sum(1), x, **options), "passed")) > 5
+
+
+def test_minus_infinity_goes_only_where_the_reference_takes_it_for_a_mask():
+    def attend(q, k):
+        return softmax(q @ k.T)
+
+    result = limits(attend, normal(4, 8), normal(6, 8), reference=attend, only="values")
+    assert not [each for each in result.trials if "-inf" in each.what]
+
+
+def test_a_reference_that_takes_an_odd_length_only_by_broadcasting_is_not_trusted():
+    def gated(x):
+        half = x.shape[1] // 2
+        return x[:, :half] * x[:, half : 2 * half]
+
+    def reference(x):
+        return np.multiply(*np.array_split(x, 2, 1))
+
+    assert by_verdict(limits(gated, normal(2, 16), reference=reference, only="shapes"), "passed")

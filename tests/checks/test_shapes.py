@@ -36,10 +36,14 @@ def unmasked_sum(x, fixed):
     return np.array([flat[row * width :][:read].sum() for row in range(rows)])
 
 
-def normalise(x, fixed):
+def normalise_in_tiles(x, fixed):
+    return normalise(x, fixed, lambda width: -(-width // 16) * 16)
+
+
+def normalise(x, fixed, padded_width=lambda width: 1 << (width - 1).bit_length()):
     """The padding, up to a power of 2, enters the variance."""
     width = x.shape[1]
-    padded = np.pad(x, [(0, 0), (0, 0 if fixed else (1 << (width - 1).bit_length()) - width)])
+    padded = np.pad(x, [(0, 0), (0, 0 if fixed else padded_width(width) - width)])
     mean = x.mean(1, keepdims=True)
     return (x - mean) / np.sqrt(((padded - mean) ** 2).sum(1, keepdims=True) / width + 1e-6)
 
@@ -70,7 +74,8 @@ def one_tile(x, fixed):
         (row_sum, 65, "the same slices in another order"),
         (capped_sum, 257, "a NaN there does not reach result"),
         (unmasked_sum, 65, "is poison"),
-        (normalise, 48, "3 repeats of 16 slices, made positive"),
+        (normalise, 80, "5 repeats of 16 slices, made positive"),
+        (normalise_in_tiles, 68, "17 repeats of 4 slices, made positive"),
         (scan, 65, "the first of those at length 128"),
         (later_tiles, 257, "the same slices in the example"),
         (one_tile, 65, "is poison"),
@@ -131,6 +136,8 @@ def test_an_axis_grows_to_near_its_promised_end():
         ({"axes": ["b d"], "sizes": {"d": [128]}}, "whose length in the example is 64"),
         ({"axes": ["b d"], "sizes": {"d": "64"}}, "give a range or a list of lengths"),
         ({"axes": ["b d"], "sizes": {"d": range(0)}}, "give a range or a list of lengths"),
+        ({"axes": ["b d"], "sizes": {"d": (64, 256)}}, r"range\(64, 257\) for all"),
+        ({"axes": ["_ d"], "sizes": {"_": [2]}}, 'as in axes=\\["b d"'),
         ({"axes": ["b d"], "sizes": [64]}, "sizes is a list; give a dict"),
     ],
 )

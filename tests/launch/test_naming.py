@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_gpulimits.hardware.native.cupti import DriverLaunch
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.launch.naming import LaunchLog
 
@@ -16,7 +17,7 @@ from pytest_gpulimits.launch.naming import LaunchLog
 )
 def test_the_limit_is_named(grid, shared_bytes, limit, said):
     log = LaunchLog(profile("sm_90"), None)
-    log.before(("kernel", grid, (64, 1, 1), shared_bytes), capturing=False)
+    log.before(DriverLaunch("kernel", grid, (64, 1, 1), shared_bytes), capturing=False)
     log.after(1, capturing=False)
     (note,) = log.refusal_notes()
     assert log.broken_limit == limit

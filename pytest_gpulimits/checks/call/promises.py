@@ -24,7 +24,7 @@ def read(sizes: object, name2size: Mapping[str, int]) -> dict[str, Lengths]:
         if name not in name2size:
             raise InputError(
                 f"sizes names {name!r}, and axes does not{did_you_mean(str(name), name2size)}; "
-                f'name each array\'s axes, as in axes=["b {name}"]'
+                'name each array\'s axes, as in axes=["b d"], and use those names in sizes'
             )
         name2lengths[name] = _lengths(name, given)
         if name2size[name] not in name2lengths[name]:
@@ -40,6 +40,11 @@ def _lengths(name: str, given: object) -> Lengths:
         return given if given.step > 0 else given[::-1]
     items: list[Any] = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
     if all(isinstance(each, numbers.Integral) and int(each) >= 0 for each in items):
+        if isinstance(given, tuple) and len(given) == 2:
+            raise InputError(
+                f"sizes gives {given!r} for {name!r}; write range({given[0]}, {given[1] + 1}) for "
+                f"all lengths between the two, or {list(given)} for those alone"
+            )
         return tuple(sorted(set(map(int, items))))
     raise ArgumentTypeError(
         f"sizes gives {given!r} for {name!r}; give a range or a list of lengths, {_FORM}"

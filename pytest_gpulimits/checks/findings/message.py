@@ -109,7 +109,7 @@ def _how_to_accept(new: Sequence[Finding]) -> str:
     listed = _quoted([each for finding in new for each in finding.ids])
     return (
         f"Until there is a fix, mark the test known_findings({listed}), "
-        "or run `gpulimits rules --accept`."
+        "or run with --gpu-report=run.json and then `gpulimits rules run.json --accept`."
     )
 
 

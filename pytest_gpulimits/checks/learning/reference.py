@@ -4,6 +4,7 @@ The expected values are the reference's in a wider dtype. The tolerance comes fr
 reference itself is from those in the op's dtype.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -103,10 +104,10 @@ def judged(subject: Subject, call: Variation, scale: float = 1) -> Steps[Variati
     return replace(call, valid_because=_TAKES_IT)
 
 
-def takes(subject: Subject, call: Variation) -> Steps[bool]:
-    """Whether there is a reference, and it returns for that call."""
+def results(subject: Subject, call: Variation) -> Steps[Mapping[str, Result]]:
+    """Return the reference's results for a call, without gradients. It has none if it raises."""
     use = subject.reference
-    return use is not None and (yield from _run(subject, call.forward_only(), use.wide)).is_ok
+    return (yield from _run(subject, call.forward_only(), use.wide)).results if use else {}
 
 
 def _forward(subject: Subject) -> tuple[str, ...]:

@@ -86,7 +86,11 @@ def _segmented(subject: Subject) -> Steps[list[Tie]]:
         tie = yield from _with_integers(subject, guess)
         if tie.fit is Fit.REFUSED and guess.offsets:
             tie = _within_a_bound(subject, tie)
-        if tie.can_change and (best is None or tie.fit > best.fit):
+        # An axis that fits no better with the set than without is as long only by chance.
+        is_part = best is not None and set(guess.members) < set(best.axes.members)
+        if tie.can_change and (
+            best is None or tie.fit > best.fit or (is_part and tie.fit == best.fit)
+        ):
             offsets2best[(*guess.offsets, *guess.counts)] = tie
     return list(offsets2best.values())
 

@@ -30,12 +30,28 @@ def probe(subject: Subject) -> Steps[None]:
             what = f"{argument.name} {words}"
             trait = Trait(f"{slug}-{argument.name}", what)
             call = subject.vary(what, trait=trait).holding("", {number: argument.holding(other)})
+            if np.isinf(other).sum() > np.isinf(values).sum() and not (
+                yield from _is_a_mask(subject, number, values)
+            ):
+                break
             judged = yield from reference.judged(subject, call, scale)
             seen = yield judged or Variation(what, obstacle="the reference raises an error for it")
             if seen.outcome.fatal:
                 return
             if seen.has_failed:
                 break
+
+
+def _is_a_mask(subject: Subject, number: int, values: NDArray[Any]) -> Steps[bool]:
+    """Whether -inf means "leave this out" there, so that one in each row makes no NaN."""
+    masked = values.copy()
+    masked.reshape(-1, values.shape[-1])[:, 0] = -np.inf
+    argument = subject.example.arguments[number]
+    call = subject.vary(f"{argument.name} with one -inf in each row")
+    results = yield from reference.results(
+        subject, call.holding("", {number: argument.holding(masked)})
+    )
+    return bool(results) and not any(each.nans.any() for each in results.values())
 
 
 def _extremes(

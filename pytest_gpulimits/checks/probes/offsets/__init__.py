@@ -25,7 +25,11 @@ def probe(subject: Subject) -> Steps[None]:
     for tie in found:
         has_failed |= yield from segments.probe(subject, tie)
     yield from lengths.probe(subject)
-    if found and not has_failed and "axes" not in subject.settings.probes:
+    if (
+        found
+        and not has_failed
+        and "axes" not in (*subject.settings.probes, *subject.settings.skipped)
+    ):
         yield from _past_the_limits(subject)
 
 

@@ -17,6 +17,7 @@ from ...learning.rounding import beyond_rounding
 from ...learning.subject import Subject
 from ...oracles.derived import taken
 from ...oracles.difference import GROSS
+from ...oracles.results import Result
 from ...run.upstream import TakenUpstream
 from ...run.variation import Trait, Variation
 from ...steps import Observation, Steps
@@ -46,6 +47,8 @@ def probe(subject: Subject, tie: Tie) -> Steps[bool]:
             yield Variation(f"the segments along {axes.describe(arguments)}", obstacle=reason)
             return False
     calls, names = yield from prepared(subject, tie)
+    if (yield from _has_leak(calls, set(subject.steady) - names)):
+        return True
     for words, segments, control in calls.cases():
         seen = yield from judged(calls, words, segments, control, names)
         if seen.has_failed or seen.outcome.fatal:
@@ -58,6 +61,18 @@ def prepared(subject: Subject, tie: Tie) -> Steps[tuple["SegmentCalls", set[str]
     calls = SegmentCalls(subject, tie)
     calls = replace(calls, bounds=(yield from calls.find_bounds()))
     return calls, (yield from calls.independent(calls.reversed_example(), subject.steady))
+
+
+def _has_leak(calls: "SegmentCalls", names: Collection[str]) -> Steps[bool]:
+    """Report results that depend on other segments even when all are round."""
+    leaking = yield from calls.leaking(names)
+    if not leaking:
+        return False
+    alone = [Segment(0)]
+    call = yield from calls.expecting(calls.of(alone, "one alone"), alone, leaking)
+    seen = yield from beyond_rounding(call)
+    why = "other data in some segments change these results, and in others do not"
+    return (yield replace(seen.variation, valid_because=why, reported=True)).has_failed
 
 
 def judged(
@@ -156,7 +171,7 @@ class SegmentCalls:
             many = [Segment(number % self._count) for number in range(_MANY)]
             cases = [
                 ("in the opposite order", example, example[::-1]),
-                ("a single one", example[:1], example),
+                ("a single one", example[:1], example[-1:]),
                 ("one more", [*example, example[0]], example),
                 (f"{_MANY} of them", many, example),
             ]
@@ -269,16 +284,12 @@ class SegmentCalls:
         A single segment is compared with itself between two others.
         """
         is_single = len(segments) == 1
-        others = [Segment(0), *segments, Segment(0)] if is_single else list(reversed(segments))
+        other = Segment((segments[0].source + 1) % self._count)
+        others = [other, *segments, other] if is_single else list(reversed(segments))
         places = [1] if is_single else list(reversed(range(len(segments))))
         source = self.of(others, "to compare with")
         seen = yield source.as_experiment(keeps_values=True)
-        size2places = {}
-        for size, pieces in self._size2pieces(others).items():
-            starts = np.cumsum([0, *map(len, pieces)])
-            size2places[size] = np.concatenate(
-                [np.arange(starts[n], starts[n + 1]) for n in places]
-            )
+        size2places = self._size2places(others, places)
         wanted = {}
         for name, result in seen.outcome.results.items() if seen.is_clean else ():
             axis2size = self._axis2size(name) if name in names else {}
@@ -293,6 +304,50 @@ class SegmentCalls:
         )
         oracle = replace(call.oracle, name2expected=expected)
         return call.tagged(str(margin), oracle=oracle, notes=(note,))
+
+    def _size2places(self, segments: Sequence[Segment], places: Sequence[int]) -> dict[int, Rows]:
+        """Return where the segments at `places` lie, along an axis of each size that follows."""
+        found = {}
+        for size, pieces in self._size2pieces(segments).items():
+            starts = np.cumsum([0, *map(len, pieces)])
+            found[size] = np.concatenate([np.arange(starts[n], starts[n + 1]) for n in places])
+        return found
+
+    def leaking(self, names: Collection[str]) -> Steps[set[str]]:
+        """Return the results of the middle one of five segments that other segments leak into.
+
+        Those are its neighbours, or all on one side. An op may mean to mix the whole batch.
+        """
+        names = [name for name in names if self._keeps_its_values(name)]
+        five = self._cut([self._longest] * 5)
+        if not (names and self._can_recut and self._count > 1 and self.is_possible(five)):
+            return set()
+        size2places, name2places = (
+            self._size2places(five, [2]),
+            {name: set[int]() for name in names},
+        )
+
+        def middle(segments: Sequence[Segment]) -> Steps[dict[str, Result]]:
+            call = self.of(segments, "five").forward_only()
+            found = {}
+            for name, each in (yield call.as_experiment(keeps_values=True)).outcome.results.items():
+                axis2size = self._axis2size(name) if name in names else {}
+                if axis2size and set(axis2size.values()) <= size2places.keys():
+                    part = taken(each, {axis: size2places[n] for axis, n in axis2size.items()})
+                    found.update({name: part} if part else {})
+            return found
+
+        expected = self.subject.expecting((yield from middle(five)))
+        for place in 0, 1, 3, 4:
+            other = Segment((five[place].source + 1) % self._count, self._longest)
+            for name, result in (
+                yield from middle([*five[:place], other, *five[place + 1 :]])
+            ).items():
+                # Any change counts, as a mean over the batch moves only a little.
+                if name in expected and expected[name].match(result).error > 0:
+                    name2places[name].add(place)
+        leaks = {1}, {3}, {1, 3}, {0, 1}, {3, 4}
+        return {name for name, places in name2places.items() if places in leaks}
 
     def _keeps_its_values(self, name: str) -> bool:
         """A gradient may be scaled by the number of segments, as that of a mean is."""

@@ -78,8 +78,7 @@ def _along(calls: Calls) -> Steps[Observation | None]:
         if (reason_to_stop := unrolling.obstacle(sizes)) and max(waiting, default=0) > length:
             yield Variation(f"{calls.what} past length {length:,}", obstacle=reason_to_stop)
             waiting = [each for each in waiting if each < length]
-    for seen in (yield from laws.three_repeats(calls, learnt)):
-        if not seen.is_clean:
-            return (yield with_cures(seen.variation, "1, 2 and 4 repeats agree"))
+    if broken := (yield from laws.odd_repeats(learnt)):
+        return (yield with_cures(broken.variation, "round numbers of repeats agree"))
     yield from broadcast.probe(learnt)
     return None

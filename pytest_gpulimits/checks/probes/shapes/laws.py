@@ -258,24 +258,26 @@ def _slice_controls(calls: Calls, length: int, names: Names) -> Steps[Names]:
     return names & calls.matching(results, expected, head)
 
 
-# Repeats: what holds for 1, 2 and 4 repeats of a block must hold for 3.
+# Repeats: a law that holds for two round numbers of repeats of a block must hold between them.
 
 
-def three_repeats(calls: Calls, laws: Laws) -> Steps[list[Observation]]:
-    """The data have one sign and then the other, as padding with 0 hides beside a mean of 0."""
-    found: list[Observation] = []
-    if calls.keeps_order or calls.subject.settings.is_dry or not laws.symmetric - laws.prefix:
-        return found
-    if laws.independent == _forward(calls, calls.subject.steady):
-        return found
-    for block in dict.fromkeys([max(_SMALL_BLOCK, tile_for(calls.size) // 4), _SMALL_BLOCK]):
-        if all(calls.is_possible(block * times) for times in range(1, 5)):
+def odd_repeats(laws: Laws) -> Steps[Observation | None]:
+    """Return the run that breaks the law, if one does.
+
+    The data have one sign and then the other, as padding with 0 hides beside a mean of 0.
+    """
+    calls, tile = laws.calls, max(tile_for(laws.calls.size), _LEARNING_LENGTH)
+    if not _forward(calls, laws.symmetric - laws.prefix):
+        return None
+    if not calls.is_possible(2 * tile):
+        tile //= 2
+    for block in dict.fromkeys([max(_SMALL_BLOCK, tile // 4), _SMALL_BLOCK]):
+        if all(map(calls.is_possible, (tile, tile + block, 2 * tile))):
             for sign in 1, -1:
-                seen = yield from _three_repeats(calls, block, sign)
-                found += [seen] if seen else []
+                seen = yield from _one_more_repeat(laws, block, tile // block, sign)
                 if seen and not seen.is_clean:
-                    return found
-    return found
+                    return seen
+    return None
 
 
 def _repeats(calls: Calls, block: int, times: int, sign: int) -> Variation:
@@ -288,24 +290,22 @@ def _repeats(calls: Calls, block: int, times: int, sign: int) -> Variation:
     return call.holding(f"of sign {sign}", changed)
 
 
-def _three_repeats(calls: Calls, block: int, sign: int) -> Steps[Observation | None]:
-    subject, runs, wanted = calls.subject, [], {}
-    for times in 4, 2, 1:
-        runs.append((yield from calls.results(_repeats(calls, block, times, sign))))
-    four, two, one = runs
-    for name in four.keys() & two.keys() & one.keys():
-        pairs = (one[name], two[name]), (two[name], four[name])
-        first, second = (doubling_law(a, b, subject.tolerance(a)) for a, b in pairs)
-        if first and first == second:
-            wanted[name] = repeated(four[name], first[0], 3 / 4, first[1])
+def _one_more_repeat(laws: Laws, block: int, times: int, sign: int) -> Steps[Observation | None]:
+    calls, subject, wanted = laws.calls, laws.calls.subject, {}
+    few = yield from calls.results(_repeats(calls, block, times, sign))
+    more = yield from calls.results(_repeats(calls, block, 2 * times, sign))
+    for name in laws.symmetric.intersection(few, more):
+        if law := doubling_law(few[name], more[name], subject.tolerance(few[name])):
+            wanted[name] = repeated(few[name], law[0], (times + 1) / times, law[1])
     if not wanted.keys() >= set(subject.outcome.differentiable):
         wanted = {name: wanted[name] for name in _forward(calls, wanted)}
     if not wanted:
         return None
-    call = _repeats(calls, block, 3, sign)
+    call = _repeats(calls, block, times + 1, sign)
     note = (
-        f"the data are 3 repeats of {block:,} slices, made {'positive' if sign > 0 else 'negative'}"
-        "; the expected values are those that 1, 2 and 4 repeats agree on"
+        f"the data are {times + 1:,} repeats of {block:,} slices, made "
+        f"{'positive' if sign > 0 else 'negative'}; the expected values are those that {times:,} "
+        f"and {2 * times:,} repeats agree on"
     )
     oracle = replace(call.oracle, name2expected=subject.expecting(wanted))
     return (yield from beyond_rounding(replace(call, oracle=oracle, notes=(note,))))

@@ -49,9 +49,11 @@ def at_length(learnt: Laws, length: int) -> Steps[Observation]:
 
 
 def _reference_takes(calls: Calls, length: int) -> Steps[bool]:
-    """It must take the next round length too, as at length 1 it may only be broadcasting."""
-    for each in length, *calls.neighbours(length)[-1:]:
-        if not (yield from reference.takes(calls.subject, calls.at(each))):
+    """At a short length it may only be broadcasting, so it must take longer ones too."""
+    is_short_and_odd = length < calls.size and length in (1, 3)
+    odd = [tile_for(calls.size) - 1] if is_short_and_odd else []
+    for each in length, *calls.neighbours(length)[-1:], *filter(calls.is_possible, odd):
+        if not (yield from reference.results(calls.subject, calls.at(each))):
             return False
     return True
 
