@@ -121,6 +121,8 @@ def cupy_patches(cupy: ModuleType, card: DeviceInfo) -> Iterator[Patch]:
         properties["gcnArchName"] = card.arch.encode()
     memory, real_attribute = functools.partial(_memory_of, card), runtime.deviceGetAttribute
     number2value = {getattr(runtime, f"cudaDevAttr{e.attribute}", None): e.value for e in figures}
+    if card.vendor != AMD.name:  # CuPy has no names for CUDA's two attributes of the capability.
+        number2value |= dict(zip((75, 76), capability(card), strict=True))
 
     def attribute(attrib: int, device: int) -> Any:
         answer = real_attribute(attrib, device)

@@ -27,7 +27,8 @@ def test_cupy():
     device, runtime = cupy.cuda.Device(), cupy.cuda.runtime
     assert (device.compute_capability, device.attributes["MultiProcessorCount"]) == ("89", 128)
     assert runtime.getDeviceProperties(0)["sharedMemPerBlockOptin"] == 101_376
-    assert runtime.deviceGetAttribute(runtime.cudaDevAttrComputeCapabilityMajor, 0) == 8
+    assert runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, 0) == 128
+    assert runtime.deviceGetAttribute(75, 0) == 8  # The capability's major number.
     with device:
         x = cupy.arange(4) * 2
     assert isinstance(x.device, cupy.cuda.Device)

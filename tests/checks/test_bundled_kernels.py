@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 import gpulimits_kernels as kernels
+from pytest_gpulimits import Checks, Device, get_device
 from pytest_gpulimits.checks.probes import offsets
 from pytest_gpulimits.frameworks.toolkits import Toolkit
+from pytest_gpulimits.hardware.specs.profiles import profile
+from pytest_gpulimits.machine.machine import Machine
 
-pytestmark = pytest.mark.emulate_without_gpu
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.needs_real_gpu)])
+def device(request):
+    return get_device() if request.param == "real" else Device(Machine(profile("sm_90")))
 
 
 def floats(*shape):
@@ -61,17 +67,17 @@ NAME2CALL = {
 
 
 @pytest.mark.parametrize("name", NAME2CALL)
-def test_a_bundled_kernel_passes(gpu_check, gpu_device, monkeypatch, name):
+def test_a_bundled_kernel_passes(device, monkeypatch, name):
     monkeypatch.setattr(Toolkit, "survives_fork", False)  # A fork for each run is slow.
     monkeypatch.setattr(offsets, "_past_the_limits", lambda subject: ())  # The suites go there.
     arrays, keywords = NAME2CALL[name]
 
     def op(*args, **kwargs):
-        getattr(kernels, name)(gpu_device, *args, **kwargs)
+        getattr(kernels, name)(device, *args, **kwargs)
 
-    arguments = map(gpu_device.xp.asarray, arrays)
+    arguments = map(device.xp.asarray, arrays)
     options = {"only": "shapes offsets modes strides tables"}
     if name == "ballot_groups":  # It takes whole waves alone.
         options.update(axes=["n", "n", "n", "n _"], sizes={"n": range(64, 513, 64)})
-    result = gpu_check.limits(op, *arguments, kwargs=keywords, **options)
+    result = Checks(device).limits(op, *arguments, kwargs=keywords, **options)
     assert [each for each in result.trials if each.verdict == "passed"]
