@@ -97,3 +97,24 @@ def test_races_and_assumed_wave_sizes_fail_with_their_lines(pytester):
             *race,
         ]
     )
+
+
+MAXIMUM = """
+import numpy as np
+import pytest
+
+@pytest.mark.known_findings("largest:races/race")
+@pytest.mark.parametrize("rows", [1, 2])
+def test_maximum(gpu_check, gpu_device, rows):
+    source = 'extern "C" __global__ void k(float* x, float* y) { *y = fmaxf(*y, x[blockIdx.x]); }'
+    def largest(x):
+        y = np.zeros(1, "float32")
+        gpu_device.kernel(source, "k")(len(x), 1, (x, y))
+        return y
+    gpu_check.limits(largest, np.array([0.9, 0.4][:rows], "float32"), only="races")
+"""
+
+
+def test_a_race_between_blocks_shows_from_one_row_and_has_one_id(pytester):
+    pytester.makepyfile(MAXIMUM)
+    pytester.runpytest("--gpu-emulate=sm_90").assert_outcomes(xfailed=2)

@@ -76,6 +76,8 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
     """Describe a failing run. The smaller its variation, the nearer the id is to the cause."""
     variation, outcome, differences = failed.variation, failed.outcome, failed.verdict.differences
     found = changes_in(variation, example.arguments, probe)
+    if outcome.status is Status.RACE:  # More rows only give a race the blocks to show in.
+        found = []
     symptom = symptom_of(probe, failed)
     op, site = ids.of_op(example.call), outcome.site
     if site and site.is_portable:

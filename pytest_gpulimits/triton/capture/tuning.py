@@ -49,7 +49,8 @@ def steering(choice: int | Literal["afresh"]) -> Iterator[Tuning]:
 
         if choice == "afresh":
             forgotten: dict[str, Any] = {"cache": {}, "cache_results": False}
-            return launch(usual, prune_configs=lambda _: [usual], do_bench=_twice, **forgotten)
+            both = [usual, usual]  # A lone configuration is not timed.
+            return launch(usual, prune_configs=lambda _: both, do_bench=_twice, **forgotten)
         # The autotuner, too, passes over one that does not compile or does not fit the GPU.
         with suppress(triton.TritonError):
             candidate = candidates[choice % len(candidates)]

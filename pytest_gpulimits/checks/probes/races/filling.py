@@ -28,7 +28,7 @@ _MOST_ROUNDING = 0.1  # A sum is compared if its terms times its dtype's epsilon
 
 def inspect_more_blocks(subject: Subject, inspected: Variation) -> Steps[None]:
     """On the emulator, run the detector on a few repeats. Only a race is reported."""
-    if growth := (yield from _outermost(subject)):
+    if growth := (yield from _outermost(subject, inspected=True)):
         call = _grown(inspected, growth, growth.lengths[0])
         if (yield call.as_experiment()).outcome.status is Status.RACE:
             yield call
@@ -63,8 +63,12 @@ def repeat(subject: Subject) -> Steps[None]:
             return
 
 
-def _outermost(subject: Subject) -> Steps[Growth | None]:
-    found = [e for e in (yield from growths(subject)) if isinstance(e, Growth) and _is_safe(e)]
+def _outermost(subject: Subject, *, inspected: bool = False) -> Steps[Growth | None]:
+    found = [
+        e
+        for e in (yield from growths(subject))
+        if isinstance(e, Growth) and _is_safe(e, inspected=inspected)
+    ]
 
     def depth(growth: Growth) -> tuple[int, bool]:
         return min(axis for _, axis in growth.axes.members), not growth.has_independent_rows
@@ -72,12 +76,25 @@ def _outermost(subject: Subject) -> Steps[Growth | None]:
     return min(found, key=depth, default=None)
 
 
-def _is_safe(growth: Growth) -> bool:
+def _valid_because(growth: Growth, *, inspected: bool) -> str | None:
+    """A maximum stays the same as rows are repeated, and shows only by reading them all.
+
+    That is enough for the detector, which sees a race itself and compares no values.
+    """
+    keeps_laws = growth.goes_far and len(growth.relations) == len(growth.reference) > 0
+    is_still = keeps_laws and not any(each.follows for each in growth.relations.values())
+    return growth.valid_because or ("the op reads every repeat" if inspected and is_still else None)
+
+
+def _is_safe(growth: Growth, *, inspected: bool) -> bool:
     """Whether the repeats make a valid call. Repeated indices may not, if they must be unique."""
     repeats_integers = any(each.kind in "iu" for each in growth.blocks.values())
     is_linear = len(growth.axes.members) == len(growth.blocks)
-    is_valid = growth.valid_because is not None
-    return is_valid and is_linear and (growth.has_independent_rows or not repeats_integers)
+    return (
+        bool(_valid_because(growth, inspected=inspected))
+        and is_linear
+        and (growth.has_independent_rows or not repeats_integers)
+    )
 
 
 def _grown(call: Variation, growth: Growth, length: int) -> Variation:
@@ -91,7 +108,7 @@ def _grown(call: Variation, growth: Growth, length: int) -> Variation:
         memory=replace(call.memory, poisons=False),
         need=4 * growth.argument_bytes(length),
         oracle=Oracle(),
-        valid_because=growth.valid_because,
+        valid_because=_valid_because(growth, inspected=bool(call.mode.inspected)),
         is_large=True,
     )
 
