@@ -29,7 +29,7 @@ def unjudged(subject: Subject, what: str) -> Variation:
     """
     base = subject.base
     assert isinstance(base.memory, GuardedMemory)
-    _, *optional = [n for n, each in subject.results.items() if each.origin == "returned"] or [""]
+    optional = subject.returned[1:]
     required = [name for name in base.oracle.required if name not in optional]
     return replace(
         base,

@@ -24,7 +24,7 @@ from .subject import CheckSettings
 _DRAWS = 8  # How many times the example is run with inputs that are rounded otherwise.
 _NOISE_FACTOR = 16  # The default atol allows this many times what a result moves by in one.
 _LEEWAY_FACTOR = 4  # And any value may be off by this many times the most that it moves in all.
-_JUMP_FACTOR = 2
+_JUMP_FACTOR = 2  # Or by this many times the largest move of any value that moves past the rtol.
 
 
 class ExpectedValues(NamedTuple):
@@ -125,7 +125,11 @@ def beyond_rounding(
 
 
 def _leeway(same: Same, most: NDArray[Any]) -> NDArray[Any]:
-    """Any value may move as far as one that has jumped or cancelled, which chance has picked."""
+    """Return the extra error allowed in each value, from the `most` that rounding has moved it.
+
+    A value at a discontinuity, or after a cancellation, moves by more than the rtol. Which values
+    do so is chance, so every value is allowed the largest such move.
+    """
     with np.errstate(all="ignore"):
         sizes = abs(same.reference.values * 1.0)
         is_unusual = most > same.tolerance.rtol * sizes

@@ -117,8 +117,18 @@ class Subject:
         return self.outcome.results
 
     @property
+    def returned(self) -> list[str]:
+        """The names of the results that the op returns, in their order."""
+        return [name for name, each in self.results.items() if each.origin == "returned"]
+
+    @property
+    def gradients(self) -> list[str]:
+        """The names of the results that the backward pass gives."""
+        return [name for name, each in self.results.items() if each.origin == "gradient"]
+
+    @property
     def has_backward(self) -> bool:
-        return any(each.origin == "gradient" for each in self.results.values())
+        return bool(self.gradients)
 
     @property
     def steady(self) -> list[str]:

@@ -26,8 +26,7 @@ def ties(subject: Subject) -> Steps[list[Tie]]:
 
 def shortest(subject: Subject, tie: Tie) -> Steps[int]:
     """Return the least length at which every index and length in the call is still valid."""
-    returned = [name for name, each in subject.results.items() if each.origin == "returned"]
-    returns_more = any(tie.name2axes.get(name) for name in returned)
+    returns_more = any(tie.name2axes.get(name) for name in subject.returned)
     return (yield from least_length(subject, tie.axes, returns_more=returns_more))
 
 
@@ -43,7 +42,10 @@ def _ties(subject: Subject) -> Steps[list[Tie]]:
         if (members := tuple(m for m in each.members if m not in taken and shapes[m[0]]))
     ]
     for guess in dict.fromkeys(guesses):
-        found += yield from (_named(subject, guess) if guess.named else _guessed(subject, guess))
+        if guess.named:
+            found.append((yield from _with_integers(subject, guess)))
+        else:
+            found += yield from _guessed(subject, guess)
     axes2tie = {each.axes: each for each in found}
     found = yield from _join_by_ratio(subject, _without_covered(list(axes2tie.values())))
     for place, tie in enumerate(found):
@@ -106,10 +108,6 @@ def _within_a_bound(subject: Subject, tie: Tie) -> Tie:
     return replace(tie, fit=Fit.FOLLOWED, name2axes=name2axes)
 
 
-def _named(subject: Subject, axes: AxisSet) -> Steps[list[Tie]]:
-    return [(yield from _with_integers(subject, axes))]
-
-
 def _guessed(subject: Subject, guess: AxisSet) -> Steps[list[Tie]]:
     """Return the guess, or else the sets that fit better, as sizes may match by chance."""
     first = yield from _with_integers(subject, guess)
@@ -133,17 +131,13 @@ def _split(subject: Subject, whole: Tie) -> Steps[list[Tie]]:
     members, parts = whole.axes.members, []
     for member in members if 1 < len(members) <= _MOST_SPLIT else ():
         alone = yield from fit_of(subject, AxisSet((member,), whole.axes.size), may_halve=False)
-        if alone.fit is Fit.CONFIRMED and any(map(alone.name2axes.get, _returned(subject))):
+        if alone.fit is Fit.CONFIRMED and any(map(alone.name2axes.get, subject.returned)):
             parts.append(alone)
     rest = tuple(m for m in members if all(each.axes.members != (m,) for each in parts))
     if not (parts and rest):
         return parts or [whole]
     others = yield from fit_of(subject, replace(whole.axes, members=rest))
     return [*parts, others] if others.can_change else [whole]
-
-
-def _returned(subject: Subject) -> list[str]:
-    return [name for name, each in subject.results.items() if each.origin == "returned"]
 
 
 def _with_integers(subject: Subject, axes: AxisSet) -> Steps[Tie]:

@@ -13,7 +13,7 @@ from ..steps import Steps
 
 def probe(subject: Subject) -> Steps[None]:
     # An op that returns early for an empty input may give no gradient, which does no harm.
-    returned = [name for name, each in subject.results.items() if each.origin == "returned"]
+    returned = subject.returned
     passed = len(subject.example.passed)
     for growth in (yield from growths(subject)):
         # A module's parameters keep the sizes that it was made with.

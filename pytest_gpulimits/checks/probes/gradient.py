@@ -15,7 +15,7 @@ _UNSURE = (
 def probe(subject: Subject) -> Steps[None]:
     if not subject.has_backward:
         return
-    gradients = [name for name, each in subject.results.items() if each.origin == "gradient"]
+    gradients = subject.gradients
     call = yield from differences.judged(subject, subject.vary("against central differences"))
     if call is not None:
         seen = yield call.as_experiment()

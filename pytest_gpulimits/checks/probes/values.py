@@ -24,7 +24,7 @@ def probe(subject: Subject) -> Steps[None]:
         values = to_host(argument.values)
         if argument.kind != "f" or argument.itemsize < 2 or not typical(values):
             continue
-        # Scores and logits are masked so. They come first, and weights never are.
+        # Only scores and logits get masked values. They are taken to have the first array's shape.
         can_be_masked = argument.shape == subject.example.arguments[0].shape
         for slug, words, other, scale in _extremes(values, can_be_masked):
             what = f"{argument.name} {words}"
