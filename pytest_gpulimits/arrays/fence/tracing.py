@@ -120,7 +120,8 @@ class Tracer:
 
     def _evaluate_triton(self, stack: ExitStack) -> None:
         """Evaluate each Triton launch before it is made, and stop the test at a stray access."""
-        from ...triton.capture.compat import Interception, PendingLaunch, patched
+        from ...triton.capture.compat import patched
+        from ...triton.capture.interception import Interception, PendingLaunch
         from ...triton.capture.watch import Watch
 
         def on_launch(launch: PendingLaunch) -> Any:

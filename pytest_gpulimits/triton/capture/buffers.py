@@ -13,7 +13,7 @@ from ..analyses.accesses import Buffer
 from ..analyses.executor import KnownStorage
 from ..ir.integers import scalar
 from ..ir.walker import Descriptor
-from .compat import HostDescriptor, KernelCall
+from .binding import HostDescriptor, KernelCall
 from .tensors import MOST_INTEGER_BYTES, addressed_storages, holds_integers, is_affordable, is_known
 
 

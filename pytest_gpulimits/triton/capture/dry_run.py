@@ -8,7 +8,7 @@ from ...exceptions import InputError, UnsupportedError, is_explained
 from ...hardware.specs.profiles import profile
 from ...hardware.specs.records import DeviceInfo
 from . import compat, kept, passing, pretend, stand_ins
-from .compat import PendingLaunch
+from .interception import Interception, PendingLaunch
 from .plain_tests import PlainTest
 from .tensors import ShapesOnly, is_known, noting_addresses, untouched
 from .watch import Watch, stoppable
@@ -44,7 +44,7 @@ class DryRun:
         patches = pretend.cuda_queries(target) + stand_ins.torch_patches(target)
         try:
             patches.append(compat.stand_in_driver(target, pretend.shared_bytes(target)))
-            patches += compat.Interception(self._launched, benchmarks=False).patches()
+            patches += Interception(self._launched, benchmarks=False).patches()
         except UnsupportedError as error:
             self._obstacle = error
         with (

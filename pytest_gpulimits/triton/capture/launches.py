@@ -20,8 +20,9 @@ from ..analyses.provenance import FROM_INTEGER
 from ..analyses.sampling import evaluate
 from ..ir.operations import may_write
 from ..ir.ttir import Module, ParseError, parse
+from .binding import KernelCall
 from .buffers import as_argument, as_buffer, as_known_storage, fingerprint, pointees_of, tensors_of
-from .compat import KernelCall, unreadable
+from .compat import unreadable
 from .tensors import holds_integers, is_affordable, is_known
 
 

@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .compat import Interception, PendingLaunch, binary_size, patched
+from .compat import patched
+from .interception import Interception, PendingLaunch, binary_size
 from .tensors import ShapesOnly, is_affordable, is_known
 from .watch import MOST_LAUNCHES, NEAR_BYTES, Stop, Watch, stoppable
 

@@ -11,7 +11,8 @@ import triton
 from torch.utils._python_dispatch import _disable_current_modes
 
 from . import pretend
-from .compat import PendingLaunch, RefusedByTriton
+from .binding import RefusedByTriton
+from .interception import PendingLaunch
 from .launches import write_integers, written_by
 from .tensors import ShapesOnly, forget_values, untouched
 

@@ -8,7 +8,7 @@ from ...sources import Site
 from ..analyses.bugs import source_of
 from ..analyses.evaluator import BoundKernel
 from ..analyses.races import find_races
-from .compat import KernelCall
+from .binding import KernelCall
 from .launches import evaluation_observers
 
 

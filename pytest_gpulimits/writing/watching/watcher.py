@@ -86,7 +86,8 @@ class CallWatcher:
         self._torch.note_operators(name)
 
     def _watching_triton(self) -> AbstractContextManager[None]:
-        from ...triton.capture.compat import Interception, PendingLaunch, patched
+        from ...triton.capture.compat import patched
+        from ...triton.capture.interception import Interception, PendingLaunch
 
         def on_launch(launch: PendingLaunch) -> Any:
             self._on_kernel()
