@@ -25,6 +25,7 @@ from pytest_gpulimits.hardware.native.process import synchronize
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.triton.capture import compat, pretend, tensors
 from pytest_gpulimits.triton.capture.interception import Interception, PendingLaunch
+from pytest_gpulimits.triton.capture.tuning import steering
 from pytest_gpulimits.triton.capture.watch import Stop, Watch
 
 from .triton_ops import NAME2OP
@@ -66,7 +67,7 @@ def survey(pattern: str) -> None:
     patches = [
         *pretend.cuda_queries(device),
         compat.stand_in_driver(device, pretend.shared_bytes(device)),
-        *Interception(on_launch, benchmarks=False).patches(),
+        *Interception(on_launch).patches(),
     ]
     with compat.patched(patches):
         for name in matching(NAME2OP, pattern):
@@ -108,7 +109,7 @@ def confirm(name: str, kernel: str) -> None:
         return None
 
     NAME2OP[name].load()
-    with compat.patched(Interception(on_launch, benchmarks=False).patches()):
+    with steering(), compat.patched(Interception(on_launch).patches()):
         for n in BELOW, PAST:
             shapes_only = tensors.ShapesOnly(set(), allocate)
             with torch.autograd.set_multithreading_enabled(False), shapes_only:

@@ -119,8 +119,7 @@ class Checks:
         with log.unfenced(), call.on_its_gpu(on_host=on_host):
             example = Example(call, on_host=on_host)
             named = axis_sets.named(example.passed, axes, sizes)
-            is_torch = all(each.framework.name == "torch" for each in example.toolkits)
-            is_dry = can_be_dry and is_torch and bool(current.dry_runs)
+            is_dry = can_be_dry and example.is_torch and bool(current.dry_runs)
             if is_dry:
                 for argument in example.arguments:
                     argument.toolkit.write_source_for_gpu()

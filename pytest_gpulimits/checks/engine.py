@@ -49,6 +49,7 @@ class Engine:
     def drive(self, probe: str, steps: Steps[T], *, failures_only: bool = False) -> T | None:
         """Run a probe to its end, and return what it returns. None if the GPU is lost first."""
         returned = self._run_probe(probe, steps, failures_only)
+        self.runner.upcoming.clear()
         for trial in self._key2trial.values():
             if trial.verdict == FAILED and trial.probe == probe:
                 self._show(trial)
@@ -103,6 +104,7 @@ class Engine:
             self._kept_bytes -= _host_bytes(oldest)
 
     def _evidence(self, variation: Variation) -> Evidence:
+        self.runner.upcoming.extend(variation.upcoming)
         if variation.obstacle:
             return Evidence(variation, Outcome(Status.OBSTACLE, variation.obstacle), Comparison())
         if done := self._done(variation):

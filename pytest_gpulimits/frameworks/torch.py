@@ -89,7 +89,8 @@ class Torch(Framework):
     def over(self, memory: Memory, dtype: Any) -> Array:
         if self.on_host:
             return self.module.from_numpy(named("numpy").over(memory, np.uint8)).view(dtype)
-        self.module.cuda.synchronize()  # Creates the context, which knows the pointer.
+        # This creates the context, which knows the pointer. A wait would be slow on a shared GPU.
+        self.module.cuda.default_stream().query()
         return self.module.as_tensor(ArrayInterface(memory, "__cuda_array_interface__")).view(dtype)
 
     def indices(self, start: int, stop: int) -> Array:

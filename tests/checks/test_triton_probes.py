@@ -100,7 +100,8 @@ def check_configs(result):
     result.stdout.fnmatch_lines(
         [
             "*configs: autotune configuration 2 of 2",
-            "*add_kernel with BLOCK: 32*",
+            "*this call has add_kernel with BLOCK: 64*",
+            "*the expected values come from add_kernel with BLOCK: 32*",
             "*configs: while the autotuners choose",
             "*restore_value or reset_to_zero",
         ]

@@ -9,6 +9,7 @@ triton = pytest.importorskip("triton")
 tl = triton.language
 
 from pytest_gpulimits.triton.capture import compat, on_gpu, pretend, tensors  # noqa: E402
+from pytest_gpulimits.triton.capture.tuning import steering  # noqa: E402
 
 pytestmark = pytest.mark.triton
 
@@ -37,8 +38,8 @@ def fill(x, width, WRONG: tl.constexpr, KIND: tl.constexpr):
     tl.store(x + (row if KIND == WRONG else row.to(tl.int64)) * width, 1)
 
 
-def launch(kernel, rows, benchmarks=False, **kwargs):
-    with on_gpu.previewing(DEVICE, 2**30, benchmarks=benchmarks) as preview:
+def launch(kernel, rows, **kwargs):
+    with steering(), on_gpu.previewing(DEVICE, 2**30) as preview:
         kernel[(rows,)](tensors.untouched(rows * WIDTH), WIDTH, **kwargs)
     return preview
 
@@ -65,7 +66,7 @@ def test_a_launch_that_overflows_is_not_made(launched):
 
 def test_an_access_just_past_the_end_is_left_to_the_bounds_probe(launched):
     for beyond, is_finding in (1, False), (1000, True):
-        with on_gpu.previewing(DEVICE, 2**30, benchmarks=False) as preview:
+        with steering(), on_gpu.previewing(DEVICE, 2**30) as preview:
             fill[(ROWS + beyond,)](tensors.untouched(ROWS * WIDTH), WIDTH, WRONG=2, KIND=1)
         assert bool(preview.fault) == is_finding
 
@@ -77,7 +78,7 @@ def test_a_small_launch_is_only_made(launched):
 
 def test_variants_differ_by_constexpr_values_alone(launched):
     def variants(rows, width, kind):
-        with on_gpu.previewing(DEVICE, 2**30, benchmarks=False) as preview:
+        with steering(), on_gpu.previewing(DEVICE, 2**30) as preview:
             fill[(1,)](tensors.untouched(rows * WIDTH), width, 9, KIND=kind)
         return preview.variants
 
@@ -87,21 +88,15 @@ def test_variants_differ_by_constexpr_values_alone(launched):
 
 def test_a_configuration_that_was_not_chosen_is_evaluated_too(launched):
     kernel = tuned()
-    launch(kernel, 3, benchmarks=True, WRONG=1)
-    assert kernel.best_config.kwargs == {"KIND": 2}
-    assert "with KIND=1." in launch(kernel, ROWS, WRONG=1).fault
+    assert "with KIND=2." in launch(kernel, ROWS, WRONG=2).fault
 
 
-@pytest.mark.parametrize(("tune_first", "kind"), [(True, 2), (False, 1)])
-def test_an_autotuner_times_nothing_and_keeps_no_choice(launched, tune_first, kind):
+def test_an_autotuner_times_nothing_and_keeps_no_choice(launched):
     kernel = tuned()
-    if tune_first:
-        launch(kernel, 3, benchmarks=True, WRONG=9)
-    kernel.cache.clear()  # As if its key held the number of rows.
-    launched.clear()
     launch(kernel, ROWS, WRONG=9)
-    assert [each["KIND"] for each in launched] == [kind]
+    assert [each["KIND"] for each in launched] == [1]
     assert (kernel.cache, len(kernel.configs)) == ({}, 3)
+    assert kernel.best_config.kwargs == {"KIND": 1}
 
 
 def test_a_triton_that_cannot_be_read_still_launches(launched, monkeypatch):

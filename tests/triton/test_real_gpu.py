@@ -25,7 +25,7 @@ def test_grid(grid, runs):
     x = torch.zeros(1, dtype=torch.int32, device="cuda")
     mark[grid](x)
     assert x.item() == runs
-    with previewing(profile("sm_90"), 0, benchmarks=False) as preview:
+    with previewing(profile("sm_90"), 0) as preview:
         mark[grid](x)
     assert (preview.obstacle, preview.illegal_launch is None) == (None, runs)
     assert len(preview.variants) == runs

@@ -140,4 +140,4 @@ class Tracer:
             self._end_step(where, launch.name)
             return result
 
-        stack.enter_context(patched(Interception(on_launch, benchmarks=True).patches()))
+        stack.enter_context(patched(Interception(on_launch).patches()))

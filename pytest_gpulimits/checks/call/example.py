@@ -112,6 +112,10 @@ class Example:
         """Whether every array can be laid out in memory of our choice, as JAX's cannot."""
         return all(each.framework.is_mutable for each in self.arguments)
 
+    @property
+    def is_torch(self) -> bool:
+        return all(each.framework.name == "torch" for each in self.toolkits)
+
     def number_of(self, leaf: object) -> int | None:
         """Return the place in `arguments` of one of the user's arrays. None for anything else."""
         return self._id2number.get(id(leaf))

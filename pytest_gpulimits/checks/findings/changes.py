@@ -34,7 +34,7 @@ _AT_GRID_LIMIT = range(2**16, 2**16 + 2**13)
 # These fields of `Mode` say how a run is made and watched, and not what the op is asked to do.
 # Any other field that is not at its default is a change.
 _NOT_OF_THE_CALL = {
-    *("upstream", "in_place", "seed", "repeat", "delay", "is_first", "raises", "forks"),
+    *("upstream", "in_place", "seed", "repeat", "delay", "raises", "forks"),
     *("measured", "traced", "evaluated", "near_misses", "every_access", "previewed"),
     *("integers", "reference_gives", "inspected", "sanitizer", "kernels"),
     *("frozen", "context", "tuning", "stream"),  # `_of_mode` names these itself.

@@ -19,8 +19,7 @@ from .failures import symptom_of
 def with_line(runner: Runner, probe: str, failed: Observation) -> Observation:
     """Return the failure with the line and the argument that a dry run gives, if it gives any."""
     variation, outcome, example = failed.variation, failed.outcome, runner.example
-    is_torch = all(each.framework.name == "torch" for each in example.toolkits)
-    can_evaluate = is_torch and bool(outcome.triton.variants) and not runner.lost
+    can_evaluate = example.is_torch and bool(outcome.triton.variants) and not runner.lost
     if outcome.site or outcome.evaluated or not can_evaluate:
         return failed
     is_varied = bool(changes_in(replace(variation, memory=RealMemory()), example.arguments, probe))

@@ -36,7 +36,7 @@ def study(example: Example, settings: CheckSettings) -> Steps[Subject | None]:
     # autograd forbids a change to a leaf, so an op that makes one uses it as scratch space.
     scratch = {each.name for each in example.arguments if each.needs_gradient and each.is_leaf}
     in_place = tuple(name for name in first.outcome.changed if name not in scratch)
-    plain = first.variation.in_mode(in_place=in_place, is_first=False, raises=False)
+    plain = first.variation.in_mode(in_place=in_place, raises=False)
     again = yield replace(plain.in_mode(forks=False), keeps_values=True)
     if again.outcome.status in (Status.REFUSED, Status.NO_MEMORY):
         raise InputError(f"the op cannot be called twice on its example: {again.outcome.text}")
@@ -81,7 +81,7 @@ def _ways_to_call(example: Example, settings: CheckSettings) -> Iterator[Variati
     dense = tuple(Dense(each) for each in example.arguments)
     number2view = _as_given(example)
     given = tuple(number2view.get(number, each) for number, each in enumerate(dense))
-    mode = Mode(is_first=True, evaluated=settings.is_dry, near_misses=False)
+    mode = Mode(evaluated=settings.is_dry, near_misses=False)
     for layouts in dict.fromkeys([dense, given]):
         for allocations in True, False:
             call = Variation(

@@ -1,7 +1,7 @@
 """The op under test, with all that its example has shown. Every probe starts from this."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..oracles.same import Same
 from ..run.layouts import Dense
 from ..run.outcome import Outcome
 from ..run.variation import Variation
+from ..steps import Steps
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,11 @@ class Subject:
             for axes in self.settings.named_axes or ()
             for number, axis in axes.members
         )
+
+    def announce(self, calls: Iterable[Variation]) -> Steps[None]:
+        """Say which calls are likely to come next, so that their kernels are compiled together."""
+        if self.outcome.triton.variants and not self.settings.on_host:
+            yield Variation("", obstacle="it is no call", upcoming=tuple(calls), reported=False)
 
     def vary(
         self, what: str, number2layout: Mapping[int, Dense] | None = None, **changes: Any

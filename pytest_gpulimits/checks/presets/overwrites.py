@@ -51,7 +51,7 @@ def _probe(out: Argument) -> Steps[None]:
     call = Variation(
         "the output",
         memory=GuardedMemory(allocations=False),
-        mode=Mode(in_place=(out.name,), is_first=True, raises=True, forks=False),
+        mode=Mode(in_place=(out.name,), raises=True, forks=False),
         reading=OnDevice(),
         valid_because="the op must take an output that holds anything",
         reported=False,

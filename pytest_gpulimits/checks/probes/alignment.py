@@ -7,9 +7,15 @@ from ..steps import Steps
 
 
 def probe(subject: Subject) -> Steps[None]:
-    for number, each in enumerate(subject.example.arguments):
-        if each.framework.is_mutable and each.size and each.itemsize < VECTOR_BYTES:
-            what = f"{each.name}, {each.itemsize} bytes past an aligned address"
-            seen = yield subject.vary(what, {number: Misaligned(each)})
-            if seen.outcome.fatal:  # Each further fault would cost a new process.
-                return
+    calls = [
+        subject.vary(
+            f"{each.name}, {each.itemsize} bytes past an aligned address",
+            {number: Misaligned(each)},
+        )
+        for number, each in enumerate(subject.example.arguments)
+        if each.framework.is_mutable and each.size and each.itemsize < VECTOR_BYTES
+    ]
+    yield from subject.announce(calls)
+    for call in calls:
+        if (yield call).outcome.fatal:  # Each further fault would cost a new process.
+            return

@@ -1,6 +1,6 @@
 """Call the op as training and inference do: with fewer gradients, in other dtypes, from a graph."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -26,15 +26,21 @@ _GRAPH_NOTE = "a replay repeats only the work that the op gave to the current st
 
 
 def probe(subject: Subject) -> Steps[None]:
-    for steps in _fewer_gradients, _autocast, _other_dtypes, _from_a_graph:
-        yield from steps(subject)
+    frozen, dtype2call = _with_fewer_gradients(subject), _in_other_dtypes(subject)
+    yield from subject.announce([*frozen, *dtype2call.values()])
+    for call in frozen:
+        seen = yield call
+        if seen.has_failed or seen.outcome.fatal:  # The others would most likely have its cause.
+            break
+    yield from _autocast(subject)
+    yield from _other_dtypes(subject, dtype2call)
+    yield from _from_a_graph(subject)
 
 
-def _fewer_gradients(subject: Subject) -> Steps[None]:
-    """The first failure ends these, as the others would most likely have its cause."""
+def _with_fewer_gradients(subject: Subject) -> list[Variation]:
     names = [each.name for each in subject.example.arguments if each.needs_gradient]
     if not names:
-        return
+        return []
     calls = [
         _frozen(subject, "with no argument that needs a gradient", names),
         _frozen(subject, "under no_grad", names).in_mode(
@@ -43,10 +49,7 @@ def _fewer_gradients(subject: Subject) -> Steps[None]:
     ]
     if len(names) > 1:
         calls += [_frozen(subject, f"with {each} frozen", [each]) for each in names[:_MOST_FROZEN]]
-    for call in calls:
-        seen = yield call
-        if seen.has_failed or seen.outcome.fatal:
-            return
+    return calls
 
 
 def _frozen(subject: Subject, what: str, names: Collection[str]) -> Variation:
@@ -96,26 +99,27 @@ def _autocast(subject: Subject) -> Steps[None]:
     yield replace(seen.variation, valid_because=call.valid_because, reported=True)
 
 
-def _other_dtypes(subject: Subject) -> Steps[None]:
-    """Change the dtype of the first float, in all arguments that have it.
-
-    A kernel for one dtype may take any pointer, so a failure needs another dtype that passes.
-    """
-    choices = subject.example.toolkit.float_dtypes
+def _in_other_dtypes(subject: Subject) -> dict[str, Variation]:
+    """Change the dtype of the first float, in all arguments that have it."""
+    choices, dtype2call = subject.example.toolkit.float_dtypes, {}
     own = next(iter(_float_dtypes(subject)), None)
-    if own not in choices:
-        return
-    seen_all, takes_another = [], False
-    for dtype in (each for each in choices if each != own):
+    for dtype in (each for each in choices if each != own and own in choices):
         cast = {n: e.cast(dtype) for n, e in enumerate(subject.example.arguments) if e.dtype == own}
         call = resized.unjudged(subject, f"with {dtype} in the place of {own}").holding("", cast)
-        call = replace(call, oracle=_roughly(subject, dtype)).in_mode(previewed=True)
+        dtype2call[dtype] = replace(call, oracle=_roughly(subject, dtype)).in_mode(previewed=True)
+    return dtype2call
+
+
+def _other_dtypes(subject: Subject, dtype2call: Mapping[str, Variation]) -> Steps[None]:
+    """A kernel for one dtype may take any pointer, so a failure needs another dtype that passes."""
+    seen_all, takes_another = [], False
+    for dtype, call in dtype2call.items():
         seen = yield call.as_experiment()
         takes_another |= seen.is_clean and bool(
             seen.evidence.comparison.compared or subject.settings.is_dry
         )
-        # A kernel may compute in a fixed precision, so a wider dtype is held to no more than `own`.
-        is_narrower = default_rtol([dtype]) > default_rtol([own])
+        # A kernel may compute in a fixed precision, so a wider dtype need be no more exact.
+        is_narrower = default_rtol([dtype]) > default_rtol(_float_dtypes(subject)[:1])
         seen = yield from beyond_rounding(call, None if is_narrower else subject.base)
         if seen.is_clean and is_narrower and not subject.settings.has_tolerances:
             judged = yield from reference.judged(subject, call)

@@ -98,8 +98,17 @@ def _layouts(
     Return the run that has ended the trials, if one has.
     """
     changing = subject.base.oracle.may_change or ()
-    for number, argument in _movable(dense).items():
-        for words, layout in _ways(argument, broadcast=argument.name not in changing):
+    number2ways = {
+        number: list(_ways(argument, broadcast=argument.name not in changing))
+        for number, argument in _movable(dense).items()
+    }
+    yield from subject.announce(
+        _laid_out(dense, {number: layout})
+        for number, ways in number2ways.items()
+        for _, layout in ways
+    )
+    for number, ways in number2ways.items():
+        for words, layout in ways:
             seen = yield from _try(subject, dense, words + suffix, {number: layout})
             if seen.outcome.fatal:
                 return seen
@@ -194,11 +203,14 @@ def _all_at_once(
             yield f"axis {axis} of {names}, with a stride of 0", layouts
 
 
+def _laid_out(dense: Variation, layouts: Layouts) -> Variation:
+    return replace(dense, layouts=tuple(layouts.get(n, e) for n, e in enumerate(dense.layouts)))
+
+
 def _try(subject: Subject, dense: Variation, what: str, layouts: Layouts) -> Steps[Observation]:
     """Compare a call in those layouts with a dense one of the same values."""
-    laid_out = tuple(layouts.get(number, each) for number, each in enumerate(dense.layouts))
     passing = " and ".join(str(dense.layouts[number].strides) for number in layouts)
-    call = replace(dense, what=what, layouts=laid_out, notes=(f"strides {passing} pass",))
+    call = replace(_laid_out(dense, layouts), what=what, notes=(f"strides {passing} pass",))
     other_values = {
         number: dense.arguments[number].holding(each.argument.values)
         for number, each in layouts.items()

@@ -27,8 +27,11 @@ __tracebackhide__ = is_explained
 
 @dataclass(frozen=True)
 class InProcess:
+    """Unless it `may_compile`, a run on a GPU ends at a Triton kernel that is not yet compiled."""
+
     device: Device
     caller: Caller
+    may_compile: bool = True
 
     def run(self, variation: Variation) -> Outcome:
         """A failure outside the op's own call is not blamed on it."""
@@ -92,7 +95,7 @@ class InProcess:
                 memory.allocating(self.caller.example.toolkits),
                 self._measuring(mode.measured) as measurement,
             ):
-                with watching_launches(self.device, mode) as launches:
+                with watching_launches(self.device, mode, may_compile=self.may_compile) as launches:
                     errors.wait_for_fault()  # The poison is written before the op starts.
                     began, worked = time.perf_counter(), time.process_time()
                     judged_by = None if mode.forgives_errors else self.caller.example.toolkit

@@ -16,6 +16,8 @@ from . import stacks
 from .outcome import Outcome, Status
 from .variation import TIME_LIMIT
 
+PREPARING = "rehearsing and compiling"  # In the place of a run's key. No run is to blame then.
+
 
 @dataclass
 class Journal:
@@ -30,6 +32,7 @@ class Journal:
             drawn another example, and so not ask for the same runs.
         shown: The trials' lines that have been printed, which the new process leaves out.
         running: The key of the run that is under way.
+        may_rehearse: False once a rehearsal of the op has cost a process.
     """
 
     number: int = 0
@@ -38,6 +41,7 @@ class Journal:
     failures: dict[tuple[str, str], Trial] = field(default_factory=dict)
     shown: set[str] = field(default_factory=set)
     running: str | None = None
+    may_rehearse: bool = True
 
     @classmethod
     def open(cls, signature: str) -> "Journal":
@@ -50,7 +54,9 @@ class Journal:
         if not log.journals and previous and isinstance(previous.note, dict):
             log.journals.update(previous.note)
             for journal in log.journals.values():
-                if journal.running and previous.death:
+                if journal.running == PREPARING:
+                    journal.may_rehearse = False
+                elif journal.running and previous.death:
                     journal.key2death[journal.running] = _death(previous)
                 journal.running = None
         place = caller(), signature

@@ -24,7 +24,7 @@ __tracebackhide__ = is_explained
 
 # A launch is evaluated if a storage has this many bytes. The least that 32 bits cannot reach is
 # 2^31, but a counter may overflow at half of that.
-_LARGE_BYTES = GIB
+LARGE_BYTES = GIB
 
 
 @dataclass
@@ -38,6 +38,8 @@ class WatchedLaunches:
     def explain(self, outcome: Outcome) -> Outcome:
         """Return the call's outcome with what was seen. The evaluator may have stopped the op."""
         if preview := self.preview:
+            if preview.must_compile and not outcome.fatal:
+                return Outcome(Status.UNCOMPILED)
             if bug := bug_in(preview):
                 outcome = errors.wait_for_fault() or bug
             elif preview.obstacle and outcome.is_ok:
@@ -46,7 +48,7 @@ class WatchedLaunches:
             seconds = max(0, outcome.seconds - preview.seconds)
             outcome = replace(outcome, triton=triton, seconds=seconds)
         if tuning := self.tuning:
-            chosen = tuple(tuning.chosen)
+            chosen = tuple(dict.fromkeys(tuning.chosen))
             triton = replace(outcome.triton, configurations=tuning.most, chosen=chosen)
             outcome = replace(outcome, triton=triton)
         if self.log and outcome.fatal:
@@ -69,14 +71,16 @@ def bug_in(watch: "Watch") -> Outcome | None:
 
 
 @contextmanager
-def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
+def watching_launches(
+    device: Device, mode: Mode, *, may_compile: bool = True
+) -> Iterator[WatchedLaunches]:
     """Watch the launches in the block. A bug that the Triton evaluator finds ends the block."""
     watched = WatchedLaunches()
     with ExitStack() as stack:
-        if mode.tuning is not None and sys.modules.get("triton"):
+        if sys.modules.get("triton"):
             from ...triton.capture.tuning import steering
 
-            watched.tuning = stack.enter_context(steering(mode.tuning))
+            watched.tuning = stack.enter_context(steering(mode.tuning or 0))
         if not device.emulated:
             info = machine_of(device).device
             if info.vendor == NVIDIA.name:
@@ -84,10 +88,8 @@ def watching_launches(device: Device, mode: Mode) -> Iterator[WatchedLaunches]:
             if can_evaluate():
                 from ...triton.capture.on_gpu import previewing
 
-                # An autotuner chooses on the user's own example, and at no other size.
-                benchmarks = mode.is_first or mode.tuning is not None
-                least_bytes = 0 if mode.previewed else _LARGE_BYTES
-                preview = previewing(info, least_bytes, benchmarks=benchmarks)
+                least_bytes = 0 if mode.previewed else LARGE_BYTES
+                preview = previewing(info, least_bytes, may_compile=may_compile)
                 watched.preview = stack.enter_context(preview)
         yield watched
 
@@ -102,6 +104,14 @@ def can_evaluate() -> bool:
         _advise_unevaluated(f"it needs torch 2.4 or later: {error}")
         return False
     return True
+
+
+def can_compile_ahead() -> bool:
+    if not can_evaluate():
+        return False
+    from ...triton.capture.ahead import is_supported
+
+    return is_supported()
 
 
 def _advise_unevaluated(why: str) -> None:

@@ -25,6 +25,7 @@ class Status(Enum):
     NO_BACKWARD = "the op says that it has no backward pass"
     NO_MEMORY = "the memory for the run was lacking"
     OBSTACLE = "the run could not be made, or its results not read"
+    UNCOMPILED = "the run was stopped so that its kernels can be compiled, and will be made again"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class TritonKernels:
         variants: A key for each that Triton compiles separately.
         name2size: The size of each: bytes of machine code, or lines of TTIR if it was not launched.
         farthest: The farthest that an evaluated access went from its tensor's start, in elements.
-        configurations: The most that one of their autotuners has. Known if `Mode.tuning` is set.
+        configurations: The most that one of their autotuners is to be tried in.
         chosen: Each autotuned kernel's name and configuration in that run, as text.
     """
 

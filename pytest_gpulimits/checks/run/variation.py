@@ -31,7 +31,7 @@ class Mode:
         frozen: The arguments that need no gradient, though they do in the example.
         context: What the forward pass runs under, if not the framework's defaults.
         tuning: Which configuration each Triton autotuner takes, counted from 0, or "afresh" to
-            make each forget its choice and time one.
+            make each time one. By default it takes the first.
         reference_gives: If not None, the user's reference is called in the place of the op, and
             these are the names of the op's results.
         seed: What the random generators start from.
@@ -39,7 +39,6 @@ class Mode:
         stream: A side stream to call the op on. On a busy one, the arguments arrive late.
             With "graph", the call is captured from the stream and then replayed.
         delay: How many seconds that stream is busy for.
-        is_first: Whether this is the op's first call, in which an autotuner may time its choices.
         raises: Whether the op's own error, or a warning that is made one, ends the check.
         forks: Whether the run may be made in a fork, where the op's own state does not carry over.
         measured: Whether to note what the op allocates.
@@ -66,7 +65,6 @@ class Mode:
     repeat: int = 0
     stream: Literal["idle", "busy", "graph"] | None = None
     delay: float = field(default=0, repr=False)
-    is_first: bool = False
     raises: bool = False
     forks: bool = True
     measured: bool = False
@@ -84,7 +82,7 @@ class Mode:
     @property
     def forgives_errors(self) -> bool:
         """Whether any error may be a refusal. If not, only the op's own raise or assert is one."""
-        return not (self.frozen or self.context)
+        return not (self.frozen or self.context or isinstance(self.tuning, int))
 
 
 class Trait(NamedTuple):
@@ -116,6 +114,8 @@ class Variation:
         need: The bytes of device memory to reserve.
         time_limit: The seconds after which a fork is ended.
         obstacle: Why the call cannot be made. It is then only reported, as not checked.
+        upcoming: The calls that the probe is likely to ask for next. Their kernels may be compiled
+            ahead, on spare cores.
 
     What the judge may conclude:
         oracle: What the results must be.
@@ -151,6 +151,7 @@ class Variation:
     need: int = 0
     time_limit: float = TIME_LIMIT
     obstacle: str | None = None
+    upcoming: "tuple[Variation, ...]" = ()
 
     oracle: Oracle = field(default_factory=Oracle)
     valid_because: str | None = None

@@ -8,15 +8,7 @@ from typing import Any, NamedTuple
 import triton
 
 from ...exceptions import UnsupportedError
-from .compat import backend_for, cached, front_end, unreadable
-
-
-class CompilerInput(NamedTuple):
-    """What a launch gives Triton's compiler: an `ASTSource`, its own options, and the target."""
-
-    source: Any
-    options: Mapping[str, Any]
-    target: Any
+from .compat import CompilerInput, backend_for, cached, front_end, unreadable
 
 
 class KernelCall(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import triton
@@ -19,6 +19,14 @@ from ...hardware.specs.records import DeviceInfo
 
 # The releases that CI tests.
 OLDEST, NEWEST = "3.3", "3.9"
+
+
+class CompilerInput(NamedTuple):
+    """What a launch gives Triton's compiler: an `ASTSource`, its own options, and the target."""
+
+    source: Any
+    options: Mapping[str, Any]
+    target: Any
 
 
 def unreadable(why: object) -> UnsupportedError:

@@ -44,7 +44,7 @@ class DryRun:
         patches = pretend.cuda_queries(target) + stand_ins.torch_patches(target)
         try:
             patches.append(compat.stand_in_driver(target, pretend.shared_bytes(target)))
-            patches += Interception(self._launched, benchmarks=False).patches()
+            patches += Interception(self._launched).patches()
         except UnsupportedError as error:
             self._obstacle = error
         with (

@@ -3,10 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
-from unittest import mock
 
 import triton
 
@@ -41,25 +38,19 @@ def binary_size(compiled: Any) -> int:
     return len(getattr(compiled, "kernel", b""))
 
 
-class _WouldBenchmark(Exception):
-    """An autotuner has not yet chosen a configuration for these arguments."""
-
-
 class Interception(threading.local):
     """With `patches()` applied, each launch calls `on_launch` in place of running.
 
     Decorators launch the kernels that they wrap, and only the outermost launch is passed on.
 
     Attributes:
-        _benchmarks: Whether an autotuner may time its configurations. If not, where it has made no
-            choice, it takes its last one, or else the first that can run.
         _compiled: While a launch is being compiled, its configurations so far. Otherwise None.
         _running: Whether a launch is being made.
         _variants: The `variants` of the launch that is being compiled or made.
     """
 
-    def __init__(self, on_launch: Callable[[PendingLaunch], Any], *, benchmarks: bool) -> None:
-        self._on_launch, self._benchmarks = on_launch, benchmarks
+    def __init__(self, on_launch: Callable[[PendingLaunch], Any]) -> None:
+        self._on_launch = on_launch
         self._compiled: list[KernelCall] | None = None
         self._running = False
         self._variants: set[Hashable] = set()
@@ -67,10 +58,9 @@ class Interception(threading.local):
     def patches(self) -> list[Patch]:
         try:
             kernel, tuner = triton.runtime.JITFunction, triton.runtime.Autotuner
-            tune = tuner.run if self._benchmarks else partial(_run_untimed, tuner.run)
             return [
                 (kernel, "run", self._replacement(kernel.run, bind_kernel)),
-                (tuner, "run", self._replacement(tune, bind_each_configuration)),
+                (tuner, "run", self._replacement(tuner.run, bind_each_configuration)),
             ]
         except AttributeError as error:
             raise unreadable(error) from None
@@ -119,25 +109,3 @@ def _variant(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Has
     given = {**dict(zip(kernel.arg_names, args, strict=False)), **kwargs}
     constants = [given.get(each.name, each.default) for each in kernel.params if each.is_constexpr]
     return kernel.__name__, *map(repr, constants)
-
-
-def _refuse_to_benchmark(*_: object) -> None:
-    raise _WouldBenchmark
-
-
-def _run_untimed(run: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Launch through an autotuner, and leave its choices as they were."""
-    try:
-        # It prunes its configurations only when it is about to time them.
-        with mock.patch.object(tuner, "prune_configs", _refuse_to_benchmark):
-            return run(tuner, *args, **kwargs)
-    except _WouldBenchmark:
-        pass
-    latest = getattr(tuner, "best_config", None)
-    *others, last = sorted(tuner.prune_configs(kwargs), key=lambda each: each is not latest)
-    for candidate in others:
-        # The autotuner, too, passes over one that does not compile or does not fit the GPU.
-        with suppress(triton.TritonError), mock.patch.object(tuner, "configs", [candidate]):
-            return run(tuner, *args, **kwargs)
-    with mock.patch.object(tuner, "configs", [last]):
-        return run(tuner, *args, **kwargs)

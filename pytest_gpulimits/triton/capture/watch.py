@@ -11,7 +11,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ...exceptions import UnsupportedError, is_explained
 from ...hardware.specs.records import DeviceInfo
-from .binding import CompilerInput, KernelCall, RefusedByTriton
+from .binding import KernelCall, RefusedByTriton
+from .compat import CompilerInput
 from .interception import PendingLaunch
 from .launches import LaunchTotals, evaluate_launch, write_integers
 from .tensors import forget_values

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
@@ -85,16 +85,18 @@ class CallWatcher:
         self._catalog.add_module(name)
         self._torch.note_operators(name)
 
-    def _watching_triton(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _watching_triton(self) -> Iterator[None]:
         from ...triton.capture.compat import patched
         from ...triton.capture.interception import Interception, PendingLaunch
+        from ...triton.capture.tuning import steering
 
         def on_launch(launch: PendingLaunch) -> Any:
             self._on_kernel()
             return launch.run()
 
-        # With no benchmarks, an autotuner compiles one configuration.
-        return patched(Interception(on_launch, benchmarks=False).patches())
+        with steering(), patched(Interception(on_launch).patches()):
+            yield
 
     def _on_kernel(self, *_: object) -> None:
         self._kernels += 1

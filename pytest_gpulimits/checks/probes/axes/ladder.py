@@ -1,6 +1,6 @@
 """Grow one set of axes step by step, past each limit, until the op fails or the rungs run out."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from enum import Enum
 
@@ -59,7 +59,7 @@ class Ladder:
         self._subject, self._to_grid, self._is_spare = subject, to_grid, is_spare
         self._recent: list[Observation] = []
         self._hollow_doubt: str | None = None
-        self._compiled = set[Hashable]()
+        self._compiled, self._has_announced = set[Hashable](), False
         kernels, is_dry = subject.outcome.triton.name2size, subject.settings.is_dry
         self._unrolling = Unrolling.starting_from(kernels, evaluated=is_dry)
 
@@ -130,16 +130,28 @@ class Ladder:
             why = f"a run would take over {seconds:,.0f} s, and the limit is {limit:,.0f} s"
             cure = "raise it with --gpu-timeout, or give a narrower example"
             return (yield from self._evaluate_the_rest(why, lambda rung: cure))
-        return (yield from self._step(self._next(goal)))
+        if not (self._is_measuring or self._has_announced) and self._can_evaluate():
+            self._has_announced = True
+            yield from self._subject.announce(self._calls_left())
+        return (yield from self._step(self._next(goal, self.passed)))
 
-    def _next(self, goal: Rung) -> Rung:
-        """Return `goal` if it is within one step, and otherwise a rung on the way to it."""
+    def _calls_left(self) -> Iterator[Variation]:
+        """Yield the runs that will follow if all pass, as far as they fit on real memory."""
+        length = self.passed
+        for goal in self._ahead():
+            while length < goal.length <= self.growth.longest and self.calls.fits(goal):
+                rung = self._next(goal, length)
+                length = rung.length
+                yield self.calls.at(rung, Backing.REAL)
+
+    def _next(self, goal: Rung, passed: int) -> Rung:
+        """Return `goal` if it is one step from `passed`, and otherwise a rung on the way to it."""
         model, kernels = self.calls.model, self._recent[-1].outcome.triton.name2size
         factor = min(_STEP_FACTOR ** (1 / model.power()), self._unrolling.safe_factor(kernels))
-        length = self.passed * factor
+        length = passed * factor
         if self._is_measuring:
             length = min(length, model.length_for(self._measure_bytes) + 1)
-        length = self.growth.round_up(max(length, self.passed + 1))
+        length = self.growth.round_up(max(length, passed + 1))
         return goal if goal.length <= 1.25 * length else Rung(length)
 
     def _prefers_hollow(self) -> bool:
@@ -252,8 +264,7 @@ class Ladder:
         if self._subject.settings.on_host or len(self._recent) < 2:
             return False
         before, now = (each.outcome.triton.name2size for each in self._recent)
-        is_torch = all(each.framework.name == "torch" for each in self._subject.example.toolkits)
-        return is_torch and bool(now) and not grown_since(before, now)
+        return self._subject.example.is_torch and bool(now) and not grown_since(before, now)
 
     def _evaluate_the_rest(self, why: str, cure: Callable[[Rung], str]) -> Steps[End]:
         """At the limits that are left, only evaluate the op's Triton launches."""

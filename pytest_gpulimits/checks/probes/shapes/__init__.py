@@ -3,7 +3,7 @@
 They are 1, 2 and 3, one more and one less than a tile, a ragged multiple of 8, and several tiles.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from ...learning.fitting import Fit, Tie
@@ -45,15 +45,23 @@ def _not_varied(subject: Subject, tie: Tie) -> Variation:
     return Variation(tie.axes.describe(subject.example.arguments), obstacle=reason)
 
 
+def _near_lengths(calls: Calls, lengths: Sequence[int]) -> list[int]:
+    """Return those that are safe to compile ahead, each with the round length that judges it."""
+    near = [each for each in lengths if each <= 2 * tile_for(calls.size) + 1]
+    pairs = [(each, calls.rounds(each)[1] or each) for each in near]
+    return list(dict.fromkeys(length for pair in pairs for length in pair))
+
+
 def _along(calls: Calls) -> Steps[Observation | None]:
     """Try each length, and return the run that has ended the trials early, if one has."""
     subject, axes = calls.subject, calls.tie.axes
+    wanted, tried = lengths_to_try(axes.size, axes.promised), set[int]()
+    waiting = [each for each in wanted if calls.is_possible(each) and calls.is_small(each)]
+    yield from subject.announce(map(calls.at, _near_lengths(calls, waiting)))
     learnt = yield from laws.learn(calls)
     kernels, compiled = subject.outcome.triton, set[Hashable]()
     unrolling = Unrolling.starting_from(kernels.name2size, evaluated=subject.settings.is_dry)
     longest, longest_sizes, may_unroll = axes.size, kernels.name2size, True
-    wanted, tried = lengths_to_try(axes.size, axes.promised), set[int]()
-    waiting = [each for each in wanted if calls.is_possible(each) and calls.is_small(each)]
     while waiting:
         if len(compiled) > _MOST_COMPILED and not axes.named:
             left = ", ".join(f"{each:,}" for each in waiting)
