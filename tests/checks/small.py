@@ -1,5 +1,6 @@
 """`limits` on the emulator, for tests that give it too little memory to reach 2^31 elements."""
 
+import ast
 from unittest import mock
 
 import numpy as np
@@ -43,6 +44,17 @@ def reproducer_of(*args, **options):
     with pytest.raises(AssertionError) as caught:
         limits(*args, **options)
     return next(each.reproducer for each in caught.value.trials if each.reproducer)
+
+
+def run_with(script, **supplied):
+    """Run a reproducer with other objects in the places of its own, such as a fixed `op`."""
+    tree = ast.parse(script)
+    tree.body = [
+        each
+        for each in tree.body
+        if not (isinstance(each, ast.Assign) and ast.unparse(each.targets[0]) in supplied)
+    ]
+    exec(compile(tree, "the reproducer", "exec"), supplied)
 
 
 def by_verdict(result, verdict):

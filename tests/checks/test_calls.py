@@ -11,7 +11,7 @@ import pytest
 from pytest_gpulimits.checks.call.example import Call
 from pytest_gpulimits.frameworks.toolkits import Toolkit, toolkit_for
 
-from .small import MARKS, as_if_dense, by_verdict, failure, limits, normal, reproducer_of
+from .small import MARKS, as_if_dense, by_verdict, failure, limits, normal, reproducer_of, run_with
 
 pytestmark = MARKS
 
@@ -24,9 +24,9 @@ class Box:
 
 
 def fails_only_for(wrong, sound, script, **supplied):
-    exec(script, {"op": sound, **supplied})
+    run_with(script, op=sound, **supplied)
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong, **supplied})
+        run_with(script, op=wrong, **supplied)
 
 
 def test_keyword_arguments_are_probed_and_follow_the_others_in_axes():

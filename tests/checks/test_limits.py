@@ -20,7 +20,7 @@ from pytest_gpulimits.checks.run.outcome import TritonKernels
 from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.records import DeviceError
 
-from .small import MARKS, by_verdict, checks, limits, normal, reproducer_of, skip_reason
+from .small import MARKS, by_verdict, checks, limits, normal, reproducer_of, run_with, skip_reason
 
 pytestmark = MARKS
 
@@ -143,11 +143,12 @@ def test_a_reproducer_allows_the_ops_own_nan_and_asks_for_objects_that_it_cannot
     def wrong(x, function, scale):
         return scale * function(x) + (not x.flags.c_contiguous)
 
-    script = reproducer_of(wrong, normal(4, 6), lambda x: np.log(x), np.float64(2), only="strides")
-    assert "# Supply op and function, as in the check." in script
-    exec(script, {"op": lambda x, function, scale: scale * function(x), "function": np.log})
+    log = eval("lambda x: np.log(x)")  # No file has its source.
+    script = reproducer_of(wrong, normal(4, 6), log, np.float64(2), only="strides")
+    assert "# Supply function, as in the check." in script
+    run_with(script, op=lambda x, function, scale: scale * function(x), function=np.log)
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong, "function": np.log})
+        run_with(script, op=wrong, function=np.log)
 
 
 def test_a_nan_of_an_empty_call_is_not_taken_for_poison():
@@ -324,18 +325,18 @@ def test_torch_forward_and_backward():
     with pytest.raises(AssertionError, match=r"x\.grad\[65535, 0\] is 0, expected") as caught:
         limits(wrong, x, axes=["b _"], only="axes")
     script = "\n".join(line[4:] for line in str(caught.value).splitlines() if line[:4] == "    ")
-    exec(script, {"op": lambda x: 2 * x})
+    run_with(script, op=lambda x: 2 * x)
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong})
+        run_with(script, op=wrong)
 
 
 def test_torch_backward_must_take_a_gradient_with_gaps():
     torch = pytest.importorskip("torch")
     wrong = doubling(torch, lambda dy: 2 * dy.as_strided(dy.shape, (dy.shape[1], 1)))
     script = reproducer_of(wrong, torch.randn(3, 5, requires_grad=True), only="strides")
-    exec(script, {"op": lambda x: 2 * x})
+    run_with(script, op=lambda x: 2 * x)
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong})
+        run_with(script, op=wrong)
 
 
 def test_torch_may_use_a_leaf_as_scratch_space():
@@ -433,9 +434,9 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
     assert "[[0, 1], [2, 3], [4, 5]]" in str(caught.value)
     if rows > 3:  # In a script, the same stray access may only give wrong values.
         script = next(each.reproducer for each in caught.value.trials if each.reproducer)
-        exec(script, {"op": lambda x: x + 1})
+        run_with(script, op=lambda x: x + 1)
         with pytest.raises(AssertionError):
-            exec(script, {"op": lambda x: x + (len(x) < rows)})
+            run_with(script, op=lambda x: x + (len(x) < rows))
 
 
 TEST_FILE = """

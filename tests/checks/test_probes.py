@@ -9,6 +9,8 @@ from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine
 
+from .small import run_with
+
 pytestmark = [pytest.mark.emulate_without_gpu, pytest.mark.vram("1 GiB")]
 
 # A thread takes a row, and reads only its ends. That keeps 2^32 elements quick on a CPU.
@@ -192,9 +194,9 @@ def test_the_reproducer_fails_by_itself_and_passes_for_the_fix(
     wrong = sampler(gpu_device, old, new)
     text = failure(gpu_check, wrong, x, only=probe)
     script = "\n".join(line[4:] for line in text.splitlines() if line.startswith("    "))
-    exec(script, {"op": sampler(gpu_device)})
+    run_with(script, op=sampler(gpu_device))
     with pytest.raises(AssertionError):
-        exec(script, {"op": wrong})
+        run_with(script, op=wrong)
 
 
 @pytest.mark.parametrize(("narrow", "power"), [("int", 31), ("unsigned", 32)])

@@ -17,7 +17,7 @@ from . import test_offsets as offsets
 from . import test_reference as references
 from . import test_reproducers as ops
 from . import test_shapes as shapes
-from .small import MARKS, as_if_dense, normal
+from .small import MARKS, as_if_dense, normal, run_with
 
 pytestmark = [*MARKS, pytest.mark.usefixtures("no_forks")]
 
@@ -227,4 +227,4 @@ def test_an_argument_in_a_list_goes_by_its_parameter(op, arguments, name):
     assert finding.failure.cause == f"{name} with gaps"
     assert finding.id.endswith(f":strided-{name.replace('[', '.').rstrip(']')}")
     with pytest.raises(AssertionError):
-        exec(finding.trial.reproducer, {"op": op})
+        run_with(finding.trial.reproducer, op=op)

@@ -6,7 +6,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,6 +44,13 @@ class Measurement:
     drew: bool = False
 
 
+class ModuleContents(NamedTuple):
+    """What one module holds: its parameters and buffers in `arrays`, and all else."""
+
+    attributes: dict[str, object]
+    arrays: dict[str, Array]
+
+
 class ModuleState(Protocol):
     """The parameters and buffers of the modules in a call.
 
@@ -58,6 +65,9 @@ class ModuleState(Protocol):
 
     def source(self, name: str, variable: str, variable_of: Callable[[object], str]) -> list[str]:
         """Return lines that put `variable` in the place of an array. The last names a module."""
+
+    def first_contents(self, module: object) -> ModuleContents | None:
+        """Return what one of the modules held before any call. None for any other object."""
 
 
 class Toolkit:
@@ -74,6 +84,7 @@ class Toolkit:
         imports: The source text that imports it.
         wait_source: The source text that waits for the device.
         empty_sources: The owner and name of each function that gives an uninitialised array.
+        zeros_sources: The same for those that give zeros.
     """
 
     survives_fork = True
@@ -85,6 +96,7 @@ class Toolkit:
     imports = "import numpy"
     wait_source = ""
     empty_sources: tuple[tuple[str, str], ...] = ("numpy", "empty"), ("numpy", "empty_like")
+    zeros_sources: tuple[tuple[str, str], ...] = ()
 
     def __init__(self, framework: Framework) -> None:
         self.framework = framework
@@ -305,6 +317,14 @@ class Toolkit:
 
     def context_source(self, context: Context) -> str:
         raise NotImplementedError
+
+    def context_decorators(self) -> list[str]:
+        """Decorators that give a function the context that the check itself was called in."""
+        return []
+
+    def seed_source(self, seed: int) -> list[str]:
+        """Lines that start the random generators as `seeded` does."""
+        return []
 
     def graph_source(self, lines: Sequence[str]) -> tuple[list[str], str]:
         """Lines that capture `lines` into a graph, and a statement that replays it."""

@@ -44,6 +44,11 @@ class Toolkit(numpy.Toolkit):
         ("torch", "empty_like"),
         ("torch.Tensor", "new_empty"),
     )
+    zeros_sources = (
+        ("torch", "zeros"),
+        ("torch", "zeros_like"),
+        ("torch.Tensor", "new_zeros"),
+    )
 
     def __init__(self, framework: Any) -> None:
         super().__init__(framework)
@@ -285,6 +290,16 @@ class Toolkit(numpy.Toolkit):
             return "torch.no_grad()"
         device = "cuda" if self._device_source else "cpu"
         return f'torch.autocast("{device}", torch.{context.autocast})'
+
+    def context_decorators(self) -> list[str]:
+        torch, device = self.module, "cuda" if self._device_source else "cpu"
+        contexts = [] if torch.is_grad_enabled() else [Context()]
+        if torch.is_autocast_enabled(device):
+            contexts.append(Context(self.framework.label(torch.get_autocast_dtype(device))))
+        return [f"@{self.context_source(each)}" for each in contexts]
+
+    def seed_source(self, seed: int) -> list[str]:
+        return [f"torch.manual_seed({seed})"]
 
     def graph_source(self, lines: Sequence[str]) -> tuple[list[str], str]:
         start = ["graph = torch.cuda.CUDAGraph()", "with torch.cuda.graph(graph):"]

@@ -1,10 +1,28 @@
 """Call `nn.Module`s with other parameters and buffers than their own, and leave them unchanged."""
 
+import sys
 from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
 from ..protocol import Array
+from .numpy import ModuleContents
+
+_REGISTRIES = "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"
+
+
+def contents_of(module: Any) -> ModuleContents | None:
+    """Return what a module holds beyond what a new `nn.Module` does. None if it is no module."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(module, torch.nn.Module):
+        return None
+    usual = vars(torch.nn.Module())
+    attributes = {
+        name: value
+        for name, value in vars(module).items()
+        if name not in _REGISTRIES and (name not in usual or value != usual[name])
+    }
+    return ModuleContents(attributes | module._modules, module._parameters | module._buffers)
 
 
 class TorchModules:
@@ -13,6 +31,7 @@ class TorchModules:
     Attributes:
         _holder: A module that has them all as children, so that a shared tensor is listed once.
         _name2path: Where each array lies in `_holder`, as in "0.norm.weight".
+        _id2contents: What each module held at first. A call may change that, as with a cache.
     """
 
     def __init__(self, torch: Any, name2module: Mapping[str, Any]) -> None:
@@ -21,6 +40,7 @@ class TorchModules:
         self._holder = type("Holder", (torch.nn.ModuleList,), methods)(name2module.values())
         self._name2path: dict[str, str] = {}
         self.name2array: dict[str, Array] = {}
+        self._id2contents = {id(each): contents_of(each) for each in self._holder.modules()}
         names = list(name2module)
         for path, array in chain(self._holder.named_parameters(), self._holder.named_buffers()):
             number, _, rest = path.partition(".")
@@ -42,9 +62,18 @@ class TorchModules:
         path2array = {self._name2path[name]: array for name, array in name2array.items()}
         return self._torch.func.functional_call(self._holder, path2array, (function,))
 
+    def first_contents(self, module: object) -> ModuleContents | None:
+        return self._id2contents.get(id(module))
+
     def source(self, name: str, variable: str, variable_of: Callable[[object], str]) -> list[str]:
-        number, *inner, attribute = self._name2path[name].split(".")
-        owner = variable_of(self._holder[int(number)])
-        if inner:
-            owner += f".get_submodule({'.'.join(inner)!r})"
-        return [f"delattr({owner}, {attribute!r})", f"setattr({owner}, {attribute!r}, {variable})"]
+        """Like `call`, this keeps a parameter among `parameters()`, in each module that has it."""
+        lines = []
+        for path, module in self._holder.named_modules():
+            number, _, inner = path.partition(".")
+            for registry in "_parameters", "_buffers":
+                for key, array in getattr(module, registry).items():
+                    if array is self.name2array[name]:
+                        owner = variable_of(self._holder[int(number)])
+                        owner += f".get_submodule({inner!r})" if inner else ""
+                        lines.append(f"{owner}.{registry}[{key!r}] = {variable}")
+        return lines

@@ -41,7 +41,7 @@ def write(runner: Runner, probe: str, failed: Observation, name: str) -> Reprodu
 
 def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> list[str]:
     variation, example, writer = failed.variation, runner.example, CallWriter(script, runner)
-    mode, poisoning = variation.mode, Poisoning(example, probe, failed)
+    mode, poisoning = variation.mode, Poisoning(runner, probe, failed)
     plan = Plan(variation.layouts, mode, ends_of(failed), name2gap=poisoning.gaps())
     for difference in failed.verdict.differences[:1]:
         slopes = variation.oracle.name2expected.get(difference.name)
@@ -58,9 +58,15 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
         if mode.tuning is not None:
             steps.append("sound()  # The autotuners choose.")
         steps.append("expected = sound()")
+    elif mode.stream:
+        plain = Plan(plan.layouts, replace(mode, stream=None), plan.name2end)
+        functions.append(writer.function("warm_up", plain))
+        steps.append("warm_up()  # A first call may compile, and wait for the GPU.")
     returned = {name: name for name in assertions.got}
-    plan = replace(plan, returned=returned, copied=assertions.copied)
-    if poisoning.checks_zones:
+    plan = replace(plan, returned=returned, copied=assertions.copied, is_fenced=poisoning.is_fenced)
+    if poisoning.is_fenced:
+        poisoning.define_fence(script)
+    if poisoning.has_zones:
         writer.define_guarded()
     decorators = [*poisoning.decorators(script), *_steering(script, mode)]
     functions.append("\n".join([*decorators, writer.function("failing", plan)]))
@@ -73,7 +79,8 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
         steps += [f"for _ in range({_RACE_REPEATS}):", *repeated]
     else:
         steps += [*call, *assertions.lines]
-    remarks = [_SANITIZE] if isinstance(variation.memory, FencedMemory) else how_to_see(mode)
+    lacks_fence = isinstance(variation.memory, FencedMemory) and not poisoning.is_fenced
+    remarks = [_SANITIZE] if lacks_fence else how_to_see(mode)
     return [*functions, "\n".join([*remarks, *steps])]
 
 

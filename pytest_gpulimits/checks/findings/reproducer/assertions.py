@@ -15,14 +15,14 @@ from ...oracles.repeat import Repeated
 from ...oracles.results import Result
 from ...oracles.same import Same
 from ...run.outcome import Status
-from ...run.reading import LastRows, Reading
+from ...run.reading import LastRows
 from ...run.variation import PastRun
 from ...steps import Observation
 from . import helpers
 from .calling import BEFORE, can_call
 from .script import Script
 
-_MOST_RESULTS = 3
+_MOST_RESULTS = 8
 
 
 @dataclass
@@ -88,7 +88,8 @@ class Assertions:
 
     def _without_nan(self, name: str, index: str = "") -> None:
         got = self._result(name) + index
-        self.lines.append(f"assert ({got} == {got}).all(), 'NaN: unwritten, or from outside'")
+        self.script.define(helpers.HAS_NAN)
+        self.lines.append(f"assert not has_nan({got}), 'NaN: unwritten, or from outside'")
 
     def _on_values(self, name: str, difference: Difference | None) -> None:
         variation = self.failed.variation
@@ -102,7 +103,7 @@ class Assertions:
             self._same(name, expected, difference)
         elif isinstance(expected, Repeated) and is_comparable:
             self._repeated(name, expected, difference)
-        elif name in variation.oracle.nan_free and type(variation.reading) is Reading:
+        elif name in variation.oracle.nan_free and not isinstance(variation.reading, LastRows):
             self._without_nan(name)
 
     def _same(self, name: str, same: Same, difference: Difference | None) -> None:
@@ -179,8 +180,7 @@ def ends_of(failed: Observation) -> Mapping[str, Result] | None:
         return failed.outcome.name2end
     name2end: dict[str, Result] = {}
     name2expected = failed.variation.oracle.name2expected
-    if isinstance(failed.variation.reading, LastRows):
-        return None
+    reading = failed.variation.reading
     for expected in name2expected.values():
         if not isinstance(expected, Same | Repeated):
             continue
@@ -188,6 +188,8 @@ def ends_of(failed: Observation) -> Mapping[str, Result] | None:
             expected.reference if isinstance(expected, Same) else expected.relation.reference
         )
         if isinstance(reference.run, PastRun) and reference.name in reference.run.name2end:
+            if isinstance(reading, LastRows) and reading.size in reference.shape:
+                return None  # It may have been shifted with the table.
             shape = reference.shape if isinstance(expected, Same) else expected.shape
             name2end[reference.name] = replace(reference, shape=shape, expression="")
             if name2end.keys() == reference.run.name2end.keys():

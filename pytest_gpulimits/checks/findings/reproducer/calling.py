@@ -1,18 +1,14 @@
 """Write a function of a reproducer: it builds one call's arrays, and makes the call."""
 
-import dataclasses
-import enum
-import functools
-import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ....frameworks import dtype_name, framework_of, to_host
+from ....frameworks import dtype_name, to_host
 from ...call import nesting
 from ...call.argument import Argument
 from ...call.example import RESULT
@@ -21,9 +17,9 @@ from ...run.layouts import Continued, Dense, Raised, Shifted, Tiled
 from ...run.runner import Runner
 from ...run.variation import Mode
 from . import helpers, importing
+from .rebuilding import Code, Rebuilder, keywords
 from .script import Script
 
-_LITERALS = type(None), type(...), int, str, bytes, slice, range
 _WITH_OWN_SOURCE = Continued, Raised, Shifted, Tiled
 
 BEFORE = "{} before"  # The name of a copy of an argument, made before the call.
@@ -39,6 +35,7 @@ class Plan:
         copied: The arguments that it also returns as they were before the call.
         name2gap: What lies around each argument, as source text. Nothing if it is left out.
         moved: An argument whose values the function takes as its parameter.
+        is_fenced: Whether each array lies between unmapped addresses.
     """
 
     layouts: Sequence[Dense]
@@ -48,15 +45,7 @@ class Plan:
     copied: Collection[str] = ()
     name2gap: Mapping[str, str] = field(default_factory=dict)
     moved: str | None = None
-
-
-class _Code(str):
-    """Text that `repr` shows as it is."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return str(self)
+    is_fenced: bool = False
 
 
 def can_call(function: object) -> bool:
@@ -69,6 +58,7 @@ class CallWriter:
 
     def __init__(self, script: Script, runner: Runner) -> None:
         self._script, self._runner, self._example = script, runner, runner.example
+        self._objects = Rebuilder(script, runner)
         self._toolkit = next(
             (each for each in self._example.toolkits if each.has_streams), self._example.toolkit
         )
@@ -77,7 +67,7 @@ class CallWriter:
         script, mode = self._script, plan.mode
         lines, variable2given = list[str](), dict[str, str]()
         for layout in plan.layouts:
-            lines += self._array(layout, plan.name2gap.get(layout.argument.name), variable2given)
+            lines += self._array(layout, plan, variable2given)
         arrays = dict(variable2given)
         ends = self._upstream(plan, lines, variable2given)
         name2source = {BEFORE.format(e): script.variable(BEFORE.format(e)) for e in plan.copied}
@@ -90,6 +80,9 @@ class CallWriter:
             late = {key: given for key, given in variable2given.items() if key not in arrays}
             passes += self._arriving_late(late)
         passes += self._backward(ends)
+        if plan.is_fenced:
+            passes = ["with Fence():", *(f"    {line}" for line in passes)]
+        lines += self._toolkit.seed_source(mode.seed)
         if mode.stream == "graph":
             lines += self._replayed(passes, arrays)
         else:
@@ -106,7 +99,9 @@ class CallWriter:
         lines += [self._toolkit.wait_source, f"return {{{', '.join(items)}}}" if items else ""]
         moved = [self.values(e.argument) for e in plan.layouts if e.argument.name == plan.moved]
         body = [f"    {line}" for line in lines if line]
-        return "\n".join([f"def {name}({', '.join(moved)}):", *body])
+        return "\n".join(
+            [*self._toolkit.context_decorators(), f"def {name}({', '.join(moved)}):", *body]
+        )
 
     # The arrays.
 
@@ -121,8 +116,15 @@ class CallWriter:
         values: NDArray[Any] = to_host(argument.values)
         return values
 
-    def _array(self, layout: Dense, gap: str | None, variable2given: dict[str, str]) -> list[str]:
+    def _array(self, layout: Dense, plan: Plan, variable2given: dict[str, str]) -> list[str]:
         """Return the lines that build an array. Note an expression for its values, if floats."""
+        lines = self._laid_out(layout, plan.name2gap.get(layout.argument.name), variable2given)
+        new = self._script.variable(layout.argument.name)
+        return [*lines, f"{new} = fenced({new})"] if plan.is_fenced else lines
+
+    def _laid_out(
+        self, layout: Dense, gap: str | None, variable2given: dict[str, str]
+    ) -> list[str]:
         argument, script = layout.argument, self._script
         toolkit, new = argument.toolkit, script.variable(argument.name)
         script.imports(toolkit.imports)
@@ -134,15 +136,18 @@ class CallWriter:
         if isinstance(layout, Tiled) and layout.shape == argument.shape:
             layout = Dense(argument)
         has_own_source = isinstance(layout, _WITH_OWN_SOURCE)
-        is_guarded = gap is not None and argument.size and argument.framework.is_mutable
+        is_guarded = gap is not None and layout.reach and argument.framework.is_mutable
         if layout.is_plain and not (has_own_source or is_guarded):
             return [f"{new} = {values}"]
         given = script.variable(f"{argument.name} dense")
-        if has_own_source or not is_guarded:
+        if not is_guarded:
             return [f"{given} = {values}", *layout.source(given, new)]
         self.define_guarded()
-        flat = f"guarded({given}, {layout.reach}, {gap})"
-        return [f"{given} = {values}", *layout.source_in(flat, given, new)]
+        lines = [f"{given} = {values}"]
+        if has_own_source:
+            whole = script.variable(f"{argument.name} whole")
+            lines, given = [*lines, *layout.source(given, whole)], whole
+        return [*lines, *layout.source_in(f"guarded({given}, {layout.reach}, {gap})", given, new)]
 
     def define_guarded(self) -> None:
         full = self._toolkit.full_source("like", "size + 2 * gap", "value")
@@ -158,11 +163,14 @@ class CallWriter:
         if plan.name2end is None or self._runner.lost:
             return {name: f"torch.ones_like({self._end(name)})" for name in name2upstream}
         ends = {}
+        if plan.name2gap:
+            plan = replace(plan, name2gap={f"d {name}": "numpy.nan" for name in plan.name2end})
+        assert plan.name2end is not None
         for name, end in plan.name2end.items():
             if name in name2upstream:
-                example = dataclasses.replace(name2upstream[name], name=f"d {name}")
+                example = replace(name2upstream[name], name=f"d {name}")
                 layout = upstream.lay_out(name, example.cast(end.dtype), end.shape)
-                lines += self._array(layout, None, variable2given)
+                lines += self._array(layout, plan, variable2given)
                 ends[end.expression or name] = self._script.variable(example.name)
         return ends
 
@@ -187,9 +195,9 @@ class CallWriter:
                 alias = given[example.arguments.index(each)] = script.variable(f"{each.name} given")
                 lines.append(f"{alias} = Alias.apply({name})")
         if mode.reference_gives is None:
-            function = self._function(example.call.op, "op")
+            function = self._objects.variable(example.call.op, "op")
         else:
-            function = self._function(example.call.reference, "reference")
+            function = self._objects.variable(example.call.reference, "reference")
         for name, number in example.state2number.items():
             assert example.modules is not None
             lines += example.modules.source(name, given[number], self._module)
@@ -207,74 +215,35 @@ class CallWriter:
             "torch.autograd.backward([y for y, _ in ends], [dy for _, dy in ends])",
         ]
 
-    def _function(self, function: object, name: str) -> str:
-        if isinstance(function, functools.partial) and can_call(function):
-            self._script.imports("import functools")
-            bound = self._written(function.args, function.keywords, self._literal)
-            return f"functools.partial({self._script.name_of(function.func, name)}, {bound})"
-        return self._script.name_of(function, name)
-
     def _module(self, module: object) -> str:
-        is_owner = module is getattr(self._example.call.op, "__self__", None)
-        return "op.__self__" if is_owner else self._script.name_of(module)
+        if module is getattr(self._example.call.op, "__self__", None):
+            return f"{self._objects.variable(self._example.call.op, 'op')}.__self__"
+        return self._objects.source(module, type(module).__name__.lower())
 
     def _arguments(self, variables: Sequence[str], name2integer: Mapping[str, int]) -> str:
-        call = self._example.call
+        call, objects = self._example.call, self._objects
         names = (name for name, _ in call.leaves())
 
         def write(leaf: object) -> object:
             name, number = next(names), self._example.number_of(leaf)
             if number is not None:
-                return _Code(variables[number])
-            return name2integer[name] if name in name2integer else self._literal(leaf, name)
+                return Code(variables[number])
+            return name2integer[name] if name in name2integer else Code(objects.source(leaf, name))
 
-        return self._written(call.args, call.kwargs, write)
+        def write_fields(value: object, fields: Mapping[str, object]) -> Code:
+            return Code(objects.with_fields(value, {k: repr(v) for k, v in fields.items()}))
 
-    def _written(self, args: Sequence[object], kwargs: Mapping[str, object], write: Any) -> str:
-        args, kwargs = nesting.replaced([args, dict(kwargs)], write, self._object)
+        args, kwargs = nesting.replaced([call.args, dict(call.kwargs)], write, write_fields)
         self._import_containers([*args, *kwargs.values()])
-        words = list(map(repr, args))
-        if all(key.isidentifier() for key in kwargs):
-            return ", ".join([*words, *(f"{key}={value!r}" for key, value in kwargs.items())])
-        return ", ".join([*words, f"**{kwargs!r}"])
+        return ", ".join([*map(repr, args), *keywords({k: repr(v) for k, v in kwargs.items()})])
 
     def _import_containers(self, values: Iterable[object]) -> None:
         """The text of a named tuple, or of another subclass of a container, names its class."""
         for each in values:
             if isinstance(each, tuple | list | dict):
                 if type(each) not in (tuple, list, dict):
-                    self._script.name_of(type(each))
+                    self._objects.class_name(type(each))
                 self._import_containers(each.values() if isinstance(each, dict) else each)
-
-    def _literal(self, leaf: Any, name: str = "bound") -> object:
-        """Return what `repr` turns into source for something that the check does not vary."""
-        if isinstance(leaf, np.number | np.bool_):
-            leaf = leaf.item()
-        if isinstance(leaf, enum.Enum):
-            return _Code(f"{self._script.name_of(type(leaf))}.{leaf.name}")
-        if isinstance(leaf, float | complex):
-            return leaf if math.isfinite(abs(leaf)) else _Code(f"{type(leaf).__name__}('{leaf}')")
-        if isinstance(leaf, _LITERALS):
-            return leaf
-        if isinstance(leaf, np.dtype):
-            return _Code(f"numpy.dtype({leaf.name!r})")
-        framework = framework_of(leaf)
-        if framework is None and repr(leaf).startswith("torch."):  # As a dtype is.
-            return leaf
-        if framework is not None and framework.on_host and not self._runner.lost:
-            values = self._script.values(f"{name} values", to_host(leaf))
-            if framework.name == "torch":
-                return _Code(f"torch.tensor({values}, dtype={leaf.dtype})")
-            return _Code(f"numpy.array({values}, {dtype_name(leaf.dtype)!r})")
-        return _Code(self._script.name_of(leaf))
-
-    def _object(self, value: object, fields: Mapping[str, Any]) -> _Code:
-        if dataclasses.is_dataclass(value):
-            fields = {
-                each.name: fields[each.name] for each in dataclasses.fields(value) if each.init
-            }
-        words = ", ".join(f"{key}={item!r}" for key, item in fields.items())
-        return _Code(f"{self._script.name_of(type(value))}({words})")
 
     # Streams.
 

@@ -1,5 +1,6 @@
 """Find the import that gives an object of the check, such as its op, in another process."""
 
+import keyword
 import sys
 from collections.abc import Iterator
 from functools import reduce
@@ -11,7 +12,7 @@ _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
 class Import(NamedTuple):
-    """`path` leads from `module` to the object, as in "Linear.apply"."""
+    """`path` leads from `module` to the object, as in "Linear.apply". "" is the module."""
 
     module: str
     path: str
@@ -26,8 +27,14 @@ class Import(NamedTuple):
         return Path(file).parents[self.module.count(".") + (Path(file).stem == "__init__")]
 
 
+def is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
 def find(value: object) -> Import | None:
     """Return None for what has no name of its own, such as a function inside a test."""
+    if isinstance(value, ModuleType):
+        return Import(value.__name__, "") if sys.modules.get(value.__name__) is value else None
     owner = getattr(value, "__self__", None)
     if owner is not None and not isinstance(owner, ModuleType):
         found, name = find(owner), getattr(value, "__name__", "")
@@ -57,6 +64,6 @@ def _gives(guess: Import, value: object) -> bool:
     module, names = sys.modules.get(guess.module), guess.path.split(".")
     if module is None or guess.module == "__main__":
         return False
-    if not all(each.isidentifier() for each in [*guess.module.split("."), *names]):
+    if not all(map(is_name, [*guess.module.split("."), *names])):
         return False
     return reduce(lambda owner, name: getattr(owner, name, None), names, module) is value  # type: ignore[arg-type,return-value]

@@ -18,6 +18,8 @@ _RESERVED = {
     *("op", "reference", "result", "data", "got", "expected", "sound", "failing", "ends", "late"),
     *("graph", "stream", "zones", "check", "host", "check_slopes", "guarded", "poisoned"),
     *("steered", "Alias", "mock", "sys", "functools", "numpy", "torch", "cupy", "jnp", "triton"),
+    *("new_module", "new_object", "warm_up", "fenced", "Fence", "Pages", "ctypes", "weakref"),
+    *("driver", "TorchDispatchMode", "tree_map_only", "zone", "value", "has_nan", "ALIGNMENT"),
 }
 
 
@@ -41,6 +43,7 @@ class Script:
         self._helpers: list[str] = []
         self._definitions: list[str] = []
         self._key2variable: dict[object, str] = {}
+        self._id2object: dict[int, tuple[object, str]] = {}  # Holding one keeps its id its own.
         self._supplied: list[str] = []
 
     def variable(self, name: str, key: object = None) -> str:
@@ -65,26 +68,33 @@ class Script:
         if helper.strip() not in self._helpers:
             self._helpers.append(helper.strip())
 
-    def name_of(self, value: object, name: str | None = None) -> str:
-        """Return a variable for an object. It is imported if it can be, and otherwise asked for."""
-        key = "object", id(value)
-        if key in self._key2variable:
-            return self._key2variable[key]
-        own_name = value.__name__ if isinstance(value, type) else type(value).__name__.lower()
-        name = self._key2variable[key] = name or self.variable(own_name, key)
-        found = importing.find(value)
-        if found is None:
-            self._supplied.append(name)
-            return name
+    def variable_of(self, value: object) -> str | None:
+        """Return the variable of an object that has been imported or assigned."""
+        return self._id2object.get(id(value), (None, None))[1]
+
+    def import_as(self, value: object, found: importing.Import, variable: str) -> str:
+        """Import an object as that variable, and return the variable."""
+        self._id2object[id(value)] = value, variable
         if found.folder and shown(found.folder) not in self._folders:
             self._folders.append(shown(found.folder))
-        if "." in found.path:
+        if not found.path:
+            self._own_imports.append(f"import {found.module} as {variable}")
+        elif "." in found.path:
             self._own_imports.append(f"import {found.module}")
-            self._definitions.append(f"{name} = {found.module}.{found.path}")
+            self._definitions.append(f"{variable} = {found.module}.{found.path}")
         else:
-            renaming = "" if found.path == name else f" as {name}"
+            renaming = "" if found.path == variable else f" as {variable}"
             self._own_imports.append(f"from {found.module} import {found.path}{renaming}")
-        return name
+        return variable
+
+    def assign(self, value: object, variable: str, expression: str | None) -> str:
+        """Define an object's variable, and return it. With no expression, the user is asked."""
+        self._id2object[id(value)] = value, variable
+        if expression is None:
+            self._supplied.append(variable)
+        else:
+            self._definitions.append(f"{variable} = {expression}")
+        return variable
 
     def values(self, name: str, values: NDArray[Any]) -> str:
         """Return the variable of a NumPy array with these values."""
@@ -117,7 +127,7 @@ class Script:
         if self._supplied:
             top.append(f"# Supply {listed(self._supplied)}, as in the check.")
         loading = [f"data = dict(numpy.load({data_path}))"] if self.name2saved else []
-        parts = "\n".join(top), "\n".join([*loading, *self._definitions]), *self._helpers, *body
+        parts = "\n".join(top), *self._helpers, "\n".join([*loading, *self._definitions]), *body
         return "\n\n".join(filter(None, parts))
 
 
