@@ -1,6 +1,11 @@
 """Saved reproducers that need Triton or a GPU. The environment chooses the bug or its fix."""
 
+import shutil
+import signal
+import subprocess
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +42,22 @@ def update(x):
     y = torch.zeros_like(x)
     (restoring if is_fixed() else forgetting)[lambda meta: (128 // meta["BLOCK"],)](x, y, 128)
     return y
+
+@triton.jit
+def copy_kernel(x, y, readable, n):
+    i = tl.arange(0, 256)
+    tl.store(y + i, tl.load(x + i, i < readable), i < n)
+
+def copy(x, readable):
+    y = torch.empty_like(x)
+    copy_kernel[(1,)](x, y, 128 if is_fixed() else readable, 128)
+    return y
+
+def reads_past_x(x):
+    return copy(x, 256)
+
+def reads_past_a_temporary(x):
+    return copy(x + torch.zeros_like(x), 132)
 
 def on_default_stream(x):
     y = torch.empty_like(x)
@@ -97,3 +118,48 @@ def test_it_steers_the_autotuners(pytester, monkeypatch):
 def test_on_a_gpu(pytester):
     cases = [*CONFIGS, ("on_default_stream", "stream"), ("stale_in_a_graph", "modes")]
     assert_saved_scripts_fail(pytester, cases)
+
+
+def saved_script(pytester, name, *options):
+    pytester.makepyfile(kernels=KERNELS, test_ops=CHECKS.format(cases=[(name, "bounds")]))
+    pytester.runpytest_subprocess(*options).assert_outcomes(failed=1)
+    return next(pytester.path.glob(".pytest_cache/d/gpulimits/*/*.py"))
+
+
+# What makes a script for a GPU run on the host, over the stand-in for libcuda.
+ON_THE_HOST = {
+    ', device="cuda"': "",
+    "torch.cuda.synchronize()": "pass",
+    "torch.cuda.current_device()": "0",
+    "tensor.is_cuda and ": "",
+    "__cuda_array_interface__": "__array_interface__",
+    "torch.as_tensor(": "(lambda pages: torch.from_numpy(numpy.asarray(pages)))(",
+    '"cuMemsetD8_v2", start, 255, size': '"cuMemsetD8Async", start, 255, 0, 0',
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
+@pytest.mark.parametrize("name", ["reads_past_x", "reads_past_a_temporary"])
+def test_a_read_whose_value_goes_unused_faults(pytester, monkeypatch, name):
+    path = saved_script(pytester, name, "--gpu-dry-run")
+    text = path.read_text()
+    for old, new in ON_THE_HOST.items():
+        assert old in text
+        text = text.replace(old, new)
+    path.write_text(text)
+    source = Path(__file__).parents[1] / "integration/fake_gpu/fence.c"
+    subprocess.run(["cc", "-w", "-shared", "-fPIC", "-o", "libcuda.so.1", source], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(pytester.path))
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    assert pytester.runpython(path).ret == -signal.SIGSEGV
+    monkeypatch.setenv("FIXED", "1")
+    assert pytester.runpython(path).ret == 0
+
+
+@pytest.mark.needs_real_gpu
+@pytest.mark.vram("1 GiB")
+def test_on_a_gpu_a_read_whose_value_goes_unused_faults(pytester, monkeypatch):
+    path = saved_script(pytester, "reads_past_x")
+    assert "illegal memory access" in pytester.runpython(path).stderr.str()
+    monkeypatch.setenv("FIXED", "1")
+    assert pytester.runpython(path).ret == 0
