@@ -206,6 +206,24 @@ def test_torch_a_tensor_that_is_no_leaf_keeps_its_layout():
     assert_fails_only_for(in_place, fixed, [x, False], {"only": "strides"})
 
 
+def leaves_a_value_unwritten(x, fixed):
+    torch = sys.modules["torch"]
+    doubled = torch.compile(lambda x: torch.zeros_like(x) + 2 * x, backend="aot_eager")(x)
+    y = torch.empty_like(x)
+    y[not fixed :] = doubled[not fixed :]
+    return y
+
+
+@pytest.mark.torch
+def test_torch_an_op_may_compile_while_its_arrays_are_poisoned():
+    torch = pytest.importorskip("torch")
+    trial = failed_trials(leaves_a_value_unwritten, torch.ones(8), False, only="bounds")[0]
+    torch.compiler.reset()
+    exec(trial.reproducer.replace("op(x, False)", "op(x, True)"), {})
+    with pytest.raises(AssertionError, match="NaN"):
+        exec(trial.reproducer, {})
+
+
 def first_columns(x):
     return x[:, :4].sum(1)
 

@@ -59,13 +59,18 @@ MOVING = """
         if is_plain and made.nbytes < 2**27:
             array = {view}"""
 
-# `moving` may be `MOVING`, which puts the array between guard zones.
+TRACING = """
+        if torch.compiler.is_compiling() or type(made) is not torch.Tensor or made.is_meta:
+            return made"""
+
+# `tracing` may be `TRACING`, which passes over a tensor that has no memory. `moving` may be
+# `MOVING`, which puts the array between guard zones.
 POISONED = '''
 def poisoned(owner, name):
     """Wrap a function that makes arrays, so that a value that is never written shows."""
     make = getattr(owner, name)
     def wrapper(*args, **kwargs):
-        array = made = make(*args, **kwargs){moving}
+        array = made = make(*args, **kwargs){tracing}{moving}
         poison = 127 if "int" in str(array.dtype) else numpy.nan
         {data}[...] = poison if "empty" in name else made
         return array

@@ -108,7 +108,9 @@ class Poisoning:
             moving = helpers.MOVING.format(view=toolkit.view_like_source(flat, "made"))
             makers += toolkit.zeros_sources
         script.imports("from unittest import mock")
-        script.define(helpers.POISONED.format(moving=moving, data=toolkit.data_source("array")))
+        tracing = helpers.TRACING if toolkit.prefix == "torch" else ""
+        data = toolkit.data_source("array")
+        script.define(helpers.POISONED.format(tracing=tracing, moving=moving, data=data))
         return [f"@poisoned({owner}, {name!r})" for owner, name in makers]
 
     def pool_lines(self) -> list[str]:
