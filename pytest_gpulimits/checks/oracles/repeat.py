@@ -125,16 +125,17 @@ class Repeated:
             wanted = wanted * scale
             wanted = np.where(abs(wanted) < largest / 2, wanted, np.nan)
             rtol, atol = max(rtol, 1e-9), atol * scale + least
+        return against(
+            result, np.asarray(wanted), Tolerance(rtol, atol), self.margin, self.source_of
+        )
 
-        def source(position: Sizes) -> Sizes:
-            return tuple(
-                int(relation.source(axis, np.array(i), shape[axis]))
-                if axis in relation.periods
-                else i
-                for axis, i in enumerate(position)
-            )
-
-        return against(result, np.asarray(wanted), Tolerance(rtol, atol), self.margin, source)
+    def source_of(self, position: Sizes) -> Sizes:
+        """Return the place in the relation's reference that gives the value at `position`."""
+        relation, shape = self.relation, self.shape
+        return tuple(
+            int(relation.source(axis, np.array(i), shape[axis])) if axis in relation.periods else i
+            for axis, i in enumerate(position)
+        )
 
 
 def learn(

@@ -142,7 +142,8 @@ class Assertions:
             return
         if not (reference.size and 0 not in expected.shape and self._can_compute(reference)):
             return
-        wrong = source = (-1,) * len(reference.shape)
+        wrong = (-1,) * len(reference.shape)
+        source = expected.source_of(tuple(size - 1 for size in expected.shape))
         if difference and difference.position is not None and difference.source is not None:
             wrong, source = difference.position, difference.source
         axes = {*relation.periods, *reference.indices}
