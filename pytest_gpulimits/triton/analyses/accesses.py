@@ -19,6 +19,7 @@ class Buffer:
     - `take`: if the storage holds integers whose values are known, gives those of a size in bytes
       at an array of indices.
     - `largest`: the address of the largest of the tensor's values, if it may hold indices.
+    - `digest`: with `take`, a hash of the storage's bytes, unless they are too many.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Buffer:
     storage: range
     take: Callable[[int, Lanes], Lanes] | None = None
     largest: int | None = None
+    digest: bytes | None = None
 
 
 def inside(addresses: Lanes, size: int, buffers: Sequence[Buffer], slack: int) -> Lanes:

@@ -61,6 +61,7 @@ class Evaluation:
     - `undecided`: those that could not be checked.
     - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane from the start
       of its tensor.
+    - `has_overflow`: whether any integer overflowed, even harmlessly.
     """
 
     bug: KernelBug | None = None
@@ -68,6 +69,7 @@ class Evaluation:
     undecided: set[Operation] = field(default_factory=set)
     farthest_bytes: int = 0
     farthest_elements: int = 0
+    has_overflow: bool = False
 
 
 class Evaluator(Walker):
@@ -83,6 +85,7 @@ class Evaluator(Walker):
     def run(self, ids: Sequence[Any]) -> None:
         self.arithmetic.forget_overflows()
         super().run(ids)
+        self.evaluation.has_overflow = self.arithmetic.has_overflowed
 
     def note_access(self, operation: Operation, buffer: Buffer, low: int, high: int) -> None:
         """Record a sound access, by its lowest and highest address in one buffer."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import weakref
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,9 @@ from ..analyses.executor import KnownStorage
 from ..ir.integers import scalar
 from ..ir.walker import Descriptor
 from .binding import HostDescriptor, KernelCall
-from .tensors import MOST_INTEGER_BYTES, addressed_storages, holds_integers, is_affordable, is_known
+from .tensors import addressed_storages, holds_integers, is_affordable, is_known
+
+_MOST_HASHED_BYTES = 2**22  # More would take longer to hash than a launch does to evaluate.
 
 
 def tensors_of(call: KernelCall) -> dict[int, Any]:
@@ -32,20 +34,37 @@ def as_argument(value: Any) -> int | Descriptor | None:
     return int(value) if isinstance(value, int) else None
 
 
-def as_buffer(name: str, tensor: Any, outputs: Sequence[Any]) -> Buffer:
-    """Describe a tensor. Its values count as unknown if it is among the kernel's own `outputs`."""
-    storage = tensor.untyped_storage()
+class LaunchBuffers:
+    """Describes the tensors of one launch: once each, for all of its autotune configurations."""
+
+    def __init__(self) -> None:
+        self._described: dict[tuple[str, int, bool], tuple[Any, Buffer]] = {}
+
+    def describe(self, name: str, tensor: Any, outputs: Sequence[Any]) -> Buffer:
+        """A tensor's values count as unknown if it is among the kernel's own `outputs`."""
+        storage = tensor.untyped_storage()
+        reads = holds_integers(tensor) and all(e.untyped_storage() is not storage for e in outputs)
+        key = name, id(tensor), reads
+        if key not in self._described:  # The tensor is kept too, so that its id stays its own.
+            self._described[key] = tensor, _as_buffer(name, tensor, reads=reads)
+        return self._described[key][1]
+
+
+def _as_buffer(name: str, tensor: Any, *, reads: bool) -> Buffer:
+    storage, address = tensor.untyped_storage(), tensor.data_ptr()
     addresses = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
-    changing = any(each.untyped_storage() is storage for each in outputs)
-    if changing or not (holds_integers(tensor) and is_known(tensor) and tensor.numel()):
-        return Buffer(name, tensor.data_ptr(), addresses)
+    if not (reads and is_known(tensor) and tensor.numel()):
+        return Buffer(name, address, addresses)
     largest = None
     if tensor.itemsize > 1 and is_affordable(tensor):
         signed = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
         index = np.unravel_index(int(signed.argmax()), tensor.shape)
-        largest = tensor.data_ptr() + int(np.dot(index, tensor.stride())) * tensor.itemsize
+        largest = address + int(np.dot(index, tensor.stride())) * tensor.itemsize
+    digest = None
+    if len(addresses) <= _MOST_HASHED_BYTES:
+        digest = hashlib.sha1(_items(storage, 1).cpu().numpy()).digest()
     # A weak reference, as the evaluator's own cycles must not keep a large tensor alive.
-    return Buffer(name, tensor.data_ptr(), addresses, partial(_take, weakref.ref(tensor)), largest)
+    return Buffer(name, address, addresses, partial(_take, weakref.ref(tensor)), largest, digest)
 
 
 def as_known_storage(tensor: Any) -> KnownStorage:
@@ -81,29 +100,11 @@ def _possible_addresses(call: KernelCall) -> Iterator[tuple[str, Any]]:
             yield name, value.view(torch.int64).cpu().numpy().ravel()
 
 
-def fingerprint(
-    arguments: Sequence[Any], buffers: Mapping[int, Buffer], tensors: Mapping[int, Any]
-) -> Hashable:
-    """Return all that an evaluation depends on of the arguments, wherever their storage lies."""
-    parts: list[object] = []
-    for position, argument in enumerate(arguments):
-        if buffer := buffers.get(position):
-            if buffer.take and len(buffer.storage) > MOST_INTEGER_BYTES:
-                return object()  # Too large to read, so it equals no other.
-            storage = tensors[position].untyped_storage()
-            parts += [
-                (buffer.name, buffer.address - buffer.storage.start, len(buffer.storage)),
-                buffer.take and hashlib.sha1(_items(storage, 1).cpu().numpy()).digest(),
-                buffer.largest and buffer.largest - buffer.address,
-            ]
-        else:
-            parts.append(argument)  # A descriptor's shape and strides are among these.
-    return tuple(parts)
-
-
 def _take(reference: Any, size: int, indices: Any) -> Any:
     """Return some of the integers of `size` bytes that a tensor's storage holds, on any device."""
     items = _items(reference().untyped_storage(), size)
+    if items.is_cpu:
+        return items.numpy()[indices]
     return items.take(torch.tensor(indices, device=items.device)).cpu().numpy()
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,11 +17,11 @@ from ..analyses.bugs import StrayAccess, noun, source_of
 from ..analyses.evaluator import BoundKernel, Evaluation
 from ..analyses.executor import execute
 from ..analyses.provenance import FROM_INTEGER
-from ..analyses.sampling import evaluate
+from ..analyses.reuse import evaluate_once
 from ..ir.operations import may_write
 from ..ir.ttir import Module, ParseError, parse
 from .binding import KernelCall
-from .buffers import as_argument, as_buffer, as_known_storage, fingerprint, pointees_of, tensors_of
+from .buffers import LaunchBuffers, as_argument, as_known_storage, pointees_of, tensors_of
 from .compat import unreadable
 from .tensors import holds_integers, is_affordable, is_known
 
@@ -70,11 +70,6 @@ class _ParsedKernel(NamedTuple):
     casts_to_pointers: bool
 
 
-# The latest evaluations, by all that they depend on. Most launches recur: a wrapper that makes its
-# arguments contiguous makes the same ones for every stride.
-_evaluations: dict[Hashable, Evaluation] = {}
-_MOST_EVALUATIONS = 500  # Each holds on to parts of its kernel.
-
 # Each is given every launch in which the evaluator has found no bug.
 evaluation_observers: list[Callable[[KernelCall, BoundKernel], None]] = []
 
@@ -88,26 +83,35 @@ def evaluate_launch(
     """
     # An autotuner passes over a configuration that has too many threads.
     fitting = [e for e in calls if e.warps * device.wave_size <= device.limits.block_threads]
-    written = []
+    written: list[Any] = []
+    legal, evaluated, described = set[object](), set[int](), LaunchBuffers()
     for call in fitting or calls:
-        grid, chosen = _grid(call), f" with {call.configuration}" if call.configuration else ""
-        if 0 in grid:  # Triton launches nothing.
+        if 0 in call.grid:  # Triton launches nothing.
             continue
-        if violation := _violation(call, device):
-            totals.illegal_launch = (
-                f"{call.name}{chosen} cannot launch on {device.label} with grid {grid} "
-                f"and {call.warps} warps: {violation}"
-            )
-            totals.broken_limit = planner.broken_limit(_launch(call, device), device.limits)
-            break
-        note_if_rocm_refuses(call.name, _launch(call, device), device)
-        kernel, outputs = _bound(call)
+        chosen = f" with {call.configuration}" if call.configuration else ""
+        if (shape := (*call.grid, call.warps, call.ctas)) not in legal:
+            if violation := _violation(call, device):
+                totals.illegal_launch = (
+                    f"{call.name}{chosen} cannot launch on {device.label} with grid {_grid(call)} "
+                    f"and {call.warps} warps: {violation}"
+                )
+                totals.broken_limit = planner.broken_limit(_launch(call, device), device.limits)
+                break
+            note_if_rocm_refuses(call.name, _launch(call, device), device)
+            legal.add(shape)
+        if id(call.arguments) in evaluated:
+            continue
+        evaluated.add(id(call.arguments))
+        kernel, outputs = _bound(call, described)
         written += outputs
         buffers = [*kernel.buffers.values(), *kernel.pointees]
         totals.largest_bytes = max(totals.largest_bytes, _most_bytes(buffers))
         # An index may count bytes, and a block's last lanes may lie past the end.
         kernel = replace(kernel, slack=totals.slack, largest_index=2 * totals.largest_bytes)
-        evaluation = _evaluation(call, kernel)
+        try:
+            evaluation = evaluate_once(kernel)
+        except ParseError as error:
+            raise unreadable(error) from None
         if bug := evaluation.bug:
             totals.fault = bug.describe(call.name, f"in program {bug.program}{chosen}")
             totals.site = bug.site(call.name)
@@ -115,24 +119,32 @@ def evaluate_launch(
             break
         for observe in evaluation_observers:
             observe(call, kernel)
-        totals.accesses += len(evaluation.reached)
-        totals.farthest_bytes = max(totals.farthest_bytes, evaluation.farthest_bytes)
-        totals.farthest_elements = max(totals.farthest_elements, evaluation.farthest_elements)
-        for each in sorted(evaluation.undecided, key=lambda each: each.places):
-            reason = (
-                f"the {noun(each)} at {source_of(each.places)}, in {call.name}, depends on "
-                "values that a dry run does not compute"
-            )
-            totals.gaps.append(Gap(reason, _most_bytes(kernel.reachable(each.operands) or buffers)))
-        if not evaluation.reached and not evaluation.undecided:
-            reason = f"the sampled programs of {call.name} reach none of its accesses"
-            totals.gaps.append(Gap(reason, _most_bytes(buffers)))
+        _add_evaluation(totals, call.name, kernel, evaluation)
     return written
+
+
+def _add_evaluation(
+    totals: LaunchTotals, name: str, kernel: BoundKernel, evaluation: Evaluation
+) -> None:
+    """Add what an evaluation that has found no bug has reached, and what it has not."""
+    buffers = [*kernel.buffers.values(), *kernel.pointees]
+    totals.accesses += len(evaluation.reached)
+    totals.farthest_bytes = max(totals.farthest_bytes, evaluation.farthest_bytes)
+    totals.farthest_elements = max(totals.farthest_elements, evaluation.farthest_elements)
+    for each in sorted(evaluation.undecided, key=lambda each: each.places):
+        reason = (
+            f"the {noun(each)} at {source_of(each.places)}, in {name}, depends on "
+            "values that a dry run does not compute"
+        )
+        totals.gaps.append(Gap(reason, _most_bytes(kernel.reachable(each.operands) or buffers)))
+    if not evaluation.reached and not evaluation.undecided:
+        reason = f"the sampled programs of {name} reach none of its accesses"
+        totals.gaps.append(Gap(reason, _most_bytes(buffers)))
 
 
 def written_by(call: KernelCall) -> list[Any]:
     """Return the tensors that a launch may write, with no evaluation."""
-    return _bound(call)[1]
+    return _bound(call, LaunchBuffers())[1]
 
 
 def write_integers(call: KernelCall) -> list[Any]:
@@ -178,7 +190,7 @@ def _violation(call: KernelCall, device: DeviceInfo) -> str | None:
     return None
 
 
-def _bound(call: KernelCall) -> tuple[BoundKernel, list[Any]]:
+def _bound(call: KernelCall, described: LaunchBuffers) -> tuple[BoundKernel, list[Any]]:
     """Return the kernel with its arguments, and the tensors that it may write."""
     parsed, tensors = _parsed(call.ttir), tensors_of(call)
     if len(parsed.module.kernel.types) != len(call.arguments):
@@ -187,33 +199,21 @@ def _bound(call: KernelCall) -> tuple[BoundKernel, list[Any]]:
     outputs = [tensors[n] for n in parsed.written if n in tensors]
     if FROM_INTEGER in parsed.written:
         outputs += name2pointee.values()
-    buffers = {n: as_buffer(call.arguments[n][0], each, outputs) for n, each in tensors.items()}
+    buffers = {
+        n: described.describe(call.arguments[n][0], each, outputs) for n, each in tensors.items()
+    }
     # The type of a pointee's elements is not known, so its values are not used.
-    pointees = [as_buffer(name, each, [each]) for name, each in name2pointee.items()]
+    pointees = [described.describe(name, each, [each]) for name, each in name2pointee.items()]
     arguments = [as_argument(value) for _, value in call.arguments]
     kernel = BoundKernel(parsed.module, parsed.sources, _grid(call), arguments, buffers, pointees)
     return kernel, outputs
-
-
-def _evaluation(call: KernelCall, kernel: BoundKernel) -> Evaluation:
-    """Evaluate the kernel, unless that has lately been done with such arguments."""
-    if len(_evaluations) > _MOST_EVALUATIONS:
-        _evaluations.clear()
-    arguments = fingerprint(kernel.arguments, kernel.buffers, tensors_of(call))
-    key = call.ttir, kernel.grid, kernel.slack, kernel.largest_index, arguments, *kernel.pointees
-    if key not in _evaluations:
-        try:
-            _evaluations[key] = evaluate(kernel)
-        except ParseError as error:
-            raise unreadable(error) from None
-    return _evaluations[key]
 
 
 def _most_bytes(buffers: Sequence[Buffer]) -> int:
     return max((len(each.storage) for each in buffers), default=0)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _parsed(ttir: str) -> _ParsedKernel:
     try:
         module = parse(ttir)

@@ -5,13 +5,12 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ...exceptions import UnsupportedError
 
@@ -122,10 +121,11 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
                 return custom._backend_fns.get("cuda", custom._init_fn)(*args, **kwargs)
 
         reads_values = not (name.endswith("_like") or name.startswith("new_"))
-        inputs = _tensors((args, kwargs)) if reads_values else []
-        computable = all(is_known(each) and self._is_affordable(each) for each in inputs)
+        inputs: list[Any] = []
+        outline = _outline(args, inputs), tuple(kwargs), _outline([*kwargs.values()], inputs)
+        computable = not reads_values or all(is_known(e) and self._is_affordable(e) for e in inputs)
         try:
-            shapes, meta2real = _on_meta(func, args, kwargs)
+            shapes = _on_meta(func, *outline, torch.get_default_dtype())
         except Exception as error:
             if computable:
                 return func(*args, **kwargs)
@@ -133,9 +133,8 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
             if isinstance(error, NotImplementedError) or needs_values.intersection(func.tags):
                 raise unknown_values("item()" if "scalar_dense" in name else name) from None
             raise
-        outputs = _tensors(shapes)
-        self._made.update((tuple(e.shape), e.itemsize) for e in outputs if id(e) not in meta2real)
-        if computable and all(map(self._is_affordable, outputs)):
+        self._made.update((tuple(each.shape), each.itemsize) for each in shapes.made)
+        if computable and all(map(self._is_affordable, _tensors(shapes.result))):
             with suppress(NotImplementedError):  # Some operators have a kernel only for the GPU.
                 return func(*args, **kwargs)
 
@@ -144,12 +143,17 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
                 given = args[position] if position < len(args) else kwargs.get(parameter.name)
                 for each in _tensors(given):
                     forget_values(each)
-        return tree_map_only(torch.Tensor, lambda meta: self._stand_in(meta, meta2real), shapes)
+        meta2real = dict(zip(map(id, shapes.inputs), inputs, strict=True))
+        return self._stand_in(shapes.result, meta2real)
 
-    def _stand_in(self, meta: Any, meta2real: dict[int, tuple[Any, Any]]) -> Any:
-        """Return the input that an in-place operation gives back, or else a new, unknown tensor."""
+    def _stand_in(self, meta: Any, meta2real: dict[int, Any]) -> Any:
+        """Replace each tensor: by the input that is given back, or by a new and unknown one."""
+        if isinstance(meta, tuple | list):
+            return type(meta)([self._stand_in(each, meta2real) for each in meta])
+        if not isinstance(meta, torch.Tensor):
+            return meta
         if id(meta) in meta2real:
-            return meta2real[id(meta)][1]
+            return meta2real[id(meta)]
         storage = self._allocate(meta.untyped_storage().nbytes()).untyped_storage()
         tensor = torch.empty(0, dtype=meta.dtype, device=storage.device)
         tensor.set_(storage, meta.storage_offset(), meta.shape, meta.stride())
@@ -157,20 +161,50 @@ class ShapesOnly(TorchDispatchMode):  # type: ignore[misc]
         return tensor
 
 
-def _tensors(tree: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+def _tensors(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list):
+        return [tensor for each in value for tensor in _tensors(each)]
+    return [value] if isinstance(value, torch.Tensor) else []
 
 
-def _on_meta(func: Any, args: Any, kwargs: Any) -> tuple[Any, dict[int, tuple[Any, Any]]]:
-    """Run an operation on tensors with no data. Also return each input by its twin's id."""
-    meta2real = {}
+def _outline(value: Any, tensors: list[Any]) -> tuple[type, Any]:
+    """Return an argument's type and a hashable form with no data. Add its tensors to the list."""
+    if isinstance(value, torch.Tensor):
+        tensors.append(value)
+        return torch.Tensor, (value.shape, value.stride(), value.dtype)
+    if isinstance(value, tuple | list):
+        return list, tuple([_outline(each, tensors) for each in value])
+    return type(value), value
 
-    def twin(real: Any) -> Any:
-        meta = torch.empty_strided(real.shape, real.stride(), dtype=real.dtype, device="meta")
-        meta2real[id(meta)] = meta, real
-        return meta
 
-    args, kwargs = tree_map_only(torch.Tensor, twin, (args, kwargs))
+def _meta_argument(outline: tuple[type, Any], tensors: list[Any]) -> Any:
+    """Return an argument that has the outline. Add its tensors, which are "meta", to the list."""
+    kind, value = outline
+    if kind is torch.Tensor:
+        shape, strides, dtype = value
+        tensors.append(torch.empty_strided(shape, strides, dtype=dtype, device="meta"))
+        return tensors[-1]
+    return [_meta_argument(each, tensors) for each in value] if kind is list else value
+
+
+class _Shapes(NamedTuple):
+    """An operation's result on "meta" tensors, those inputs, and the results that are no input."""
+
+    result: Any
+    inputs: list[Any]
+    made: list[Any]
+
+
+@lru_cache(maxsize=2**12)  # torch works out most shapes in Python, which is slow.
+def _on_meta(
+    func: Any, args: Any, keywords: tuple[str, ...], values: Any, default_dtype: Any
+) -> _Shapes:
+    """Run an operation on tensors with no data, given the outlines of its arguments."""
+    inputs: list[Any] = []
+    positional = _meta_argument(args, inputs)
+    kwargs = dict(zip(keywords, _meta_argument(values, inputs), strict=True))
     if any(each.name == "device" and each.kwarg_only for each in func._schema.arguments):
         kwargs["device"] = torch.device("meta")
-    return func(*args, **kwargs), meta2real
+    result = func(*positional, **kwargs)
+    made = [each for each in _tensors(result) if all(each is not given for given in inputs)]
+    return _Shapes(result, inputs, made)

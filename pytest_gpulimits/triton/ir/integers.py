@@ -169,6 +169,10 @@ class CheckedArithmetic(Arithmetic):
         self._records: list[_Overflowed] = []
         self._numbered = 0
 
+    @property
+    def has_overflowed(self) -> bool:
+        return self._numbered > 0
+
     def forget_overflows(self) -> None:
         """Free the records, once no value refers to them."""
         self._records.clear()
