@@ -48,7 +48,7 @@ def test_a_bug_is_exactly_an_overflow(name, a, b):
     if exact == wrapped:
         assert bug is None
     else:
-        assert bug.overflow.places == [("/a b/café.py", 7)]
+        assert bug.overflow.places == (("/a b/café.py", 7),)
         assert bug.overflow.text.endswith(f" {b} = {exact} wraps to {wrapped} in int32")
 
 

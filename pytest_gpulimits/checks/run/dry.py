@@ -149,7 +149,7 @@ def _obstacle(watch: Watch, mode: Mode) -> Outcome | None:
     elif gaps:
         text = f"{gaps[0].reason}; check it on a GPU"
     elif not watch.accesses:
-        why = watch.gaps[0].reason if watch.gaps else "each of its grids is empty"
+        why = watch.gaps[0].reason if watch.gaps else "its launches access no memory"
         text = f"no access of the op could be judged, as {why}"
     else:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.integers import LOADED, Lanes, Value
+from ..ir.integers import LOADED, Lanes, Value, is_all
 from ..ir.walker import Descriptor
 
 
@@ -41,9 +41,15 @@ def inside(addresses: Lanes, size: int, buffers: Sequence[Buffer], slack: int) -
 
 def active_addresses(addresses: Lanes, active: Lanes) -> Lanes:
     """Return the addresses of the active lanes."""
-    if active.all():
+    if is_all(active):
         return addresses
-    addresses, active = np.broadcast_arrays(addresses, active)
+    if active.ndim > 1 and active.shape == (
+        *addresses.shape[:-1],
+        1,
+    ):  # It is one for all programs.
+        return np.asarray(addresses[active[..., 0]])
+    if addresses.shape != active.shape:
+        addresses, active = np.broadcast_arrays(addresses, active)
     return np.asarray(addresses[active])
 
 
@@ -65,7 +71,7 @@ def read(
     if buffer.take is None or len(buffer.storage) < size:
         return None
     indices = (pointer.machine - buffer.storage.start) // size
-    loaded = buffer.take(size, np.clip(indices, 0, len(buffer.storage) // size - 1))
+    loaded = buffer.take(size, np.minimum(np.maximum(indices, 0), len(buffer.storage) // size - 1))
     if bits == 1:
         loaded = loaded.astype(bool)
     if mask is not None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...hardware.specs.records import Dim3
 from ..ir.affected import index_cause
-from ..ir.integers import UNPLACED, CheckedArithmetic, Lanes, Value
+from ..ir.integers import UNPLACED, CheckedArithmetic, Lanes, Value, is_all, is_any
 from ..ir.ttir import Module, Operation
 from ..ir.walker import Descriptor, Walker
 from . import accesses
@@ -62,6 +62,7 @@ class Evaluation:
     - `farthest_bytes`, `farthest_elements`: the greatest distance of an active lane from the start
       of its tensor.
     - `has_overflow`: whether any integer overflowed, even harmlessly.
+    - `is_complete`: whether it stands for every program and trip, and not for a sample alone.
     """
 
     bug: KernelBug | None = None
@@ -70,6 +71,7 @@ class Evaluation:
     farthest_bytes: int = 0
     farthest_elements: int = 0
     has_overflow: bool = False
+    is_complete: bool = True
 
 
 class Evaluator(Walker):
@@ -81,6 +83,7 @@ class Evaluator(Walker):
         arithmetic = CheckedArithmetic(kernel.largest_index)
         super().__init__(kernel.module, kernel.grid, kernel.arguments, arithmetic, most_work)
         self.kernel, self.evaluation = kernel, Evaluation()
+        self._access2buffers: dict[Operation, list[Buffer]] = {}
 
     def run(self, ids: Sequence[Any]) -> None:
         self.arithmetic.forget_overflows()
@@ -127,9 +130,9 @@ class Evaluator(Walker):
         pointer, masks = _known(operands[0]), operands[position : position + 1]
         mask = _known(masks[0]) if masks else None
         is_mask_known = not masks or (mask is not None and not mask.at_most)
-        active = self.active if mask is None else self.active & mask.machine
+        active = self.active if mask is None else self._active_lanes(mask.machine)
         is_certain = is_mask_known and not self.in_doubt
-        buffers = self.kernel.reachable(operation.operands[:1])
+        buffers = self._buffers_of(operation)
 
         if mask is not None and mask.cause is not None:
             if is_certain:
@@ -139,7 +142,7 @@ class Evaluator(Walker):
                 self._require_exact(operation, mask.cause, meant, "mask")
                 self.evaluation.undecided.add(operation)
         other = operands[2] if operation.name == "tt.load" and len(operands) > 2 else None
-        if not active.any():
+        if not is_any(active):
             return _known(other)
         if pointer is None:
             self.evaluation.undecided.add(operation)
@@ -157,6 +160,15 @@ class Evaluator(Walker):
         if len(operands) > 2 and _known(other) is None:
             return None
         return accesses.read(pointer, mask, other, int(element[1:]), buffers[0])
+
+    def _buffers_of(self, access: Operation) -> list[Buffer]:
+        if access not in self._access2buffers:
+            self._access2buffers[access] = self.kernel.reachable(access.operands[:1])
+        return self._access2buffers[access]
+
+    def _active_lanes(self, mask: Lanes) -> Lanes:
+        """Return the mask's lanes in the active programs. Broadcasting over them is slow."""
+        return mask if is_all(self.active) else self.active & mask
 
     def _check_addresses(
         self,
@@ -177,7 +189,7 @@ class Evaluator(Walker):
             self._require_exact(operation, pointer.cause, changed & wrong)
 
         addresses = accesses.active_addresses(pointer.machine, active)
-        low, high = int(addresses.min()), int(addresses.max())
+        low, high = addresses.item(addresses.argmin()), addresses.item(addresses.argmax())
         for buffer in buffers:
             if low in buffer.storage and high + size - 1 in buffer.storage:
                 self.note_access(operation, buffer, low, high)
@@ -235,7 +247,7 @@ class Evaluator(Walker):
         active = self.active & is_left
         if active.any():
             pointer = Value(corners, descriptor.base.traits)
-            buffers = self.kernel.reachable(operation.operands[:1])
+            buffers = self._buffers_of(operation)
             self._check_addresses(operation, pointer, active, buffers, not self.in_doubt)
 
     def _require_exact(

@@ -22,20 +22,19 @@ def sources(module: Module) -> dict[int, frozenset[int]]:
     found: dict[int, frozenset[int]] = {}
 
     def spread(start: int, position: int) -> None:
-        pending = [start]
+        pending, only = [start], frozenset({position})
         while pending:
             value = pending.pop()
             if position not in found.setdefault(value, frozenset()):
-                found[value] |= {position}
-                pending += flows[value]
+                found[value] = found[value] | only if found[value] else only
+                pending += flows.get(value, ())
 
     for position, (parameter, kind) in enumerate(parameters):
         if kind.pointer or kind.element == "tensordesc":
             spread(parameter, position)
-    for function in module.functions.values():
-        for operation in function.inside():
-            if operation.name == "tt.int_to_ptr" and operation.results[0] not in found:
-                spread(operation.results[0], FROM_INTEGER)
+    for operation in module.operations:
+        if operation.name == "tt.int_to_ptr" and operation.results[0] not in found:
+            spread(operation.results[0], FROM_INTEGER)
     return found
 
 
@@ -45,9 +44,9 @@ def _flows(
     """Yield pairs of lists: each value of the first flows into its peer in the second."""
     name, operands, results = operation.name, operation.operands, operation.results
     bodies = [region[0] for region in operation.regions]
-    yielded = [body.operations[-1].operands if body.operations else [] for body in bodies]
+    yielded = [body.operations[-1].operands if body.operations else () for body in bodies]
     if name == "scf.for":
-        for values in (operands[3:], yielded[0] if results else []):
+        for values in (operands[3:], yielded[0] if results else ()):
             yield values, bodies[0].arguments[1:]
             yield values, results
     elif name == "scf.if":

@@ -65,7 +65,7 @@ class ProgramRaces(NamedTuple):
 
 def find_races(kernel: BoundKernel, *, with_stores: bool) -> ProgramRaces:
     """Evaluate a launch. With `with_stores`, two stores to one address are a `suspect`."""
-    operations = [e for f in kernel.module.functions.values() for e in f.inside()]
+    operations = kernel.module.operations
     watched = _sharing([e for e in operations if e.name in ACCESSES], kernel, with_stores)
     if not watched or kernel.grid == (1, 1, 1):
         return ProgramRaces()

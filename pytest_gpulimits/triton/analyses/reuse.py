@@ -53,4 +53,4 @@ def _fingerprint(kernel: BoundKernel) -> Hashable:
     for position, each in kernel.buffers.items():
         largest = each.largest and each.largest - each.address
         arguments[position] = each.name, each.address - each.storage.start, each.digest, largest
-    return kernel.module.kernel, kernel.grid, kernel.slack, *arguments, *kernel.pointees
+    return kernel.module, kernel.grid, kernel.slack, *arguments, *kernel.pointees

@@ -54,8 +54,7 @@ def _evaluate_sample(kernel: BoundKernel) -> Evaluation:
     """Evaluate the grid's corners, programs near its end, and those that go furthest."""
     sampler, grid = _Sampler(kernel), kernel.grid
     longest = grid.index(max(grid))
-    functions = kernel.module.functions.values()
-    unseen = {each for f in functions for each in f.inside() if each.name in ACCESSES}
+    unseen = {each for each in kernel.module.operations if each.name in ACCESSES}
     for program in _corners(grid):
         trace = sampler.trace(program)
         if program[longest] == grid[longest] - 1:
@@ -115,6 +114,16 @@ class _Sampler(Evaluator):
             self._trace = self.program2trace[program] = _Trace()
             self.run(program)
         return self.program2trace[program]
+
+    def is_decided(self, operation: Operation, value: Any) -> bool:
+        # Until it first depends on its id, a program takes the way that every other does.
+        if self.evaluation.is_complete and not self.is_invariant(value):
+            self.evaluation.is_complete = False
+        return super().is_decided(operation, value)
+
+    def access(self, operation: Operation, operands: list[Any]) -> Value | None:
+        self.evaluation.is_complete = False
+        return super().access(operation, operands)
 
     def note_access(self, operation: Operation, buffer: Buffer, low: int, high: int) -> None:
         super().note_access(operation, buffer, low, high)

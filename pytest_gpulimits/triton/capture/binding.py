@@ -79,7 +79,8 @@ class _PreparedKernel(NamedTuple):
     def parse_options(self, own: Mapping[str, Any]) -> Any:
         key = repr(own)
         if key not in self.options:
-            self.options[key] = self.backend.parse_options(dict(own))
+            with _as_triton_would():
+                self.options[key] = self.backend.parse_options(dict(own))
         return self.options[key]
 
 
@@ -136,8 +137,7 @@ def _with_options(
 ) -> KernelCall:
     """Return the call with other values for the late options."""
     source, own, target = call.compiler_input
-    with _as_triton_would():
-        warps = prepared.parse_options(late).num_warps
+    warps = prepared.parse_options(late).num_warps
     return call._replace(warps=warps, compiler_input=CompilerInput(source, {**own, **late}, target))
 
 
@@ -158,12 +158,13 @@ def bind_kernel(
     """Bind the arguments as `JITFunction.run` does, and compile the kernel as far as TTIR."""
     kwargs = {name: value for name, value in given.items() if name not in ("grid", "warmup")}
     prepared = _prepared(kernel)
+    known = vars(prepared.parse_options({}))
+    own = {name: value for name, value in kwargs.items() if name in known}
     with _as_triton_would(), torch._C.DisableTorchFunction():  # A mode would only slow it down.
         bound, specialization, *_ = prepared.binder(*args, **kwargs)
-        cache_key, known = kernel.cache_key, vars(prepared.parse_options({}))
-        own = {name: value for name, value in kwargs.items() if name in known}
-        options = prepared.parse_options(own)
+        cache_key = kernel.cache_key
         _check_keywords(kwargs, {*bound, *known})
+    options = prepared.parse_options(own)
     try:
         from triton.compiler import ASTSource
 

@@ -137,7 +137,7 @@ def _add_evaluation(
             "values that a dry run does not compute"
         )
         totals.gaps.append(Gap(reason, _most_bytes(kernel.reachable(each.operands) or buffers)))
-    if not evaluation.reached and not evaluation.undecided:
+    if not (evaluation.reached or evaluation.undecided or evaluation.is_complete):
         reason = f"the sampled programs of {name} reach none of its accesses"
         totals.gaps.append(Gap(reason, _most_bytes(buffers)))
 
@@ -222,8 +222,7 @@ def _parsed(ttir: str) -> _ParsedKernel:
         raise unreadable(error) from None
     written = frozenset(
         position
-        for function in module.functions.values()
-        for operation in function.inside()
+        for operation in module.operations
         if may_write(operation)
         for operand in operation.operands
         for position in sources.get(operand, ())

@@ -52,7 +52,7 @@ class Value(NamedTuple):
     def rearranged(self, move: Callable[[Lanes], Lanes]) -> "Value":
         """Return the value with its lanes moved."""
         if self.overflowed is None or self.cause is None:
-            return Value(move(self.machine), self.traits, at_most=self.at_most)
+            return Value(move(self.machine), self.traits, None, None, self.at_most)
         moved = move(self.overflowed), move(self.cause)
         return Value(move(self.machine), self.traits, *moved, self.at_most)
 
@@ -79,6 +79,15 @@ def scalar(number: int, dtype: Any, traits: int = 0) -> Value:
 def whole(lanes: Lanes, shape: tuple[int, ...]) -> Lanes:
     """Return the lanes with every axis of their tensor at full size."""
     return np.broadcast_to(lanes, (*shape, lanes.shape[-1]))
+
+
+def is_any(mask: Lanes) -> bool:
+    """Whether some lane is true. On few lanes, `mask.any()` takes three times as long."""
+    return np.count_nonzero(mask) > 0
+
+
+def is_all(mask: Lanes) -> bool:
+    return np.count_nonzero(mask) == mask.size
 
 
 def compared(machine: Lanes, traits: int, exact: Lanes, cause: Lanes) -> Value:
@@ -138,7 +147,13 @@ class _Overflowed(NamedTuple):
 
 
 class Arithmetic:
-    """Computes values as a GPU does, and nothing more."""
+    """Computes values as a GPU does, and nothing more.
+
+    Attributes:
+        has_overflowed: Whether an overflow has been followed, which only a subclass does.
+    """
+
+    has_overflowed = False
 
     def apply(
         self, operation: Operation, formula: Formula, operands: Sequence[Value], dtype: Any
@@ -169,10 +184,6 @@ class CheckedArithmetic(Arithmetic):
         self._records: list[_Overflowed] = []
         self._numbered = 0
 
-    @property
-    def has_overflowed(self) -> bool:
-        return self._numbered > 0
-
     def forget_overflows(self) -> None:
         """Free the records, once no value refers to them."""
         self._records.clear()
@@ -195,7 +206,7 @@ class CheckedArithmetic(Arithmetic):
         if formula.template and _is_followed(dtype, inherited, formula):
             exact = formula.function(*[each.machine.astype(np.int64) for each in operands])
             machine = exact.astype(dtype)
-            if (exact != machine).any():
+            if is_any(exact != machine):
                 cause = self._record(operation, formula, operands, exact, dtype)
                 traits |= formula.adds_on_overflow
                 if inherited & LOADED or dtype == np.int16:
@@ -235,6 +246,7 @@ class CheckedArithmetic(Arithmetic):
             _Overflowed(first, operation.places, formula.template, lanes, wide, dtype)
         )
         self._numbered += wide.size
+        self.has_overflowed = True
         return np.arange(first, self._numbered).reshape(wide.shape)
 
     def wraparound(self, cause: int) -> Wraparound:

@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from .affected import affected_result
 from .integers import DATA, HASHED, LOADED, SHIFTED, Arithmetic, Formula, Lanes, Value, whole
-from .ttir import Operation, Type
+from .ttir import Module, Operation, Type
 
 Handler = Callable[[Arithmetic, Operation, Sequence[Value]], Value | None]
 
@@ -30,6 +30,12 @@ _LEAST_MULTIPLIER = 2**20
 def _quotient(left: Lanes, right: Lanes) -> Any:
     """Divide, rounding towards zero as a GPU does."""
     return (left - np.fmod(left, right)) // right
+
+
+def _address(itemsize: int, start: Lanes, offset: Lanes) -> Any:
+    distance = np.multiply(offset, itemsize, dtype=np.int64)
+    fits = start.ndim == distance.ndim and all(map(operator.le, start.shape, distance.shape))
+    return np.add(start, distance, out=distance if fits else None)  # New pages are slow to touch.
 
 
 def _high_half(left: Lanes, right: Lanes) -> Any:
@@ -93,8 +99,7 @@ def _formula(operation: Operation) -> tuple[Formula | None, Any]:
     name, before, after = operation.name, operation.types[0], operation.types[-1]
     constants = [each for each in operation.constants if each is not None]
     if name == "tt.addptr":
-        size = before.itemsize
-        return Formula(lambda address, offset: address + offset.astype(np.int64) * size), np.int64
+        return Formula(partial(_address, before.itemsize)), np.int64
     if name == "arith.cmpi":
         predicate = operation.word(r"(\w+),")
         forgives = HASHED | SHIFTED if constants else HASHED  # `(w << k) < 0` tests a bit.
@@ -170,6 +175,7 @@ def _rearrange(math: Arithmetic, operation: Operation, operands: Sequence[Value]
 
 
 _MOVES = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.trans", "tt.reshape", "tt.unsplat")
+_PURE = ("arith.", "math.", "tt.dot", "tt.reduce", "tt.scan", *_MOVES)
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys((*_FORMULAS, "arith.cmpi", "tt.addptr"), _elementwise),
     **dict.fromkeys(_MOVES, _rearrange),
@@ -179,14 +185,27 @@ HANDLERS: dict[str, Handler] = {
 }
 
 
+@lru_cache(maxsize=2**12)
+def float_operations(module: Module) -> frozenset[Operation]:
+    """Return the operations that only compute with floats. They matter only after an overflow."""
+    return frozenset(
+        each
+        for each in module.operations
+        if each.results and each.name.startswith(_PURE) and any(not e.bits for e in each.types)
+    )
+
+
 def compute(math: Arithmetic, operation: Operation, operands: Sequence[Any]) -> Any:
     """Return the result of an operation that touches no memory. Any operand may be unknown."""
     name = operation.name
-    if operands and not any(operands):
+    for each in operands:
+        if type(each) is not Value or each.at_most:
+            break
+    else:
+        if name in HANDLERS:
+            return HANDLERS[name](math, operation, operands)
+    if not any(operands):
         return None
-    known = [each for each in operands if type(each) is Value and not each.at_most]
-    if len(known) == len(operands) and name in HANDLERS:
-        return HANDLERS[name](math, operation, known)
     if name in _MOVES:
         return operands[0].rearranged(_move(operation))
     if name in ("arith.andi", "arith.ori") and operation.types[0].bits == 1:

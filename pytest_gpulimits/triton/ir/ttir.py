@@ -4,16 +4,21 @@ The text is parsed because Triton's bindings cannot read an operation's integer 
 prints one operation on each line, and opens a region at the end of one.
 """
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ...sources import short_path
 
 _NAME = r"%[\w$.\-]+"
 _USE = re.compile(_NAME + r"(?:#\d+)?")
+_RESULT = re.compile(rf"({_NAME})(?::(\d+))?")
+_DECLARATION = re.compile(f"({_NAME}) = ")
+_TARGET = re.compile(r"(\^\w+)(\([^:]*)?")
 _TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?(?<![a-wyz_])(i\d+|b?f\d+|tensordesc)")
 _OPERATION = re.compile(r'(?:(%[^=]*?) = )?"?([a-z_]+\.[\w.]+)"?(.*)')
 _LOCATION = re.compile(r" loc\((#loc\d*|unknown)\)$")
@@ -26,19 +31,20 @@ class ParseError(ValueError):
     """The text is not TTIR as this module knows it."""
 
 
-class Type(NamedTuple):
+@dataclass(frozen=True)
+class Type:
     """A scalar or tensor type. For a pointer, `element` is the type that it points to."""
 
     shape: tuple[int, ...]
     element: str
     pointer: bool
 
-    @property
+    @cached_property
     def bits(self) -> int:
         """The width of an integer or an address, or 0 for any other type."""
         return 64 if self.pointer else int(self.element[1:]) if self.element[0] == "i" else 0
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         """The bytes of one element in memory."""
         return max(1, int(self.element.lstrip("ibf")) // 8)
@@ -68,7 +74,7 @@ class Block:
     operations: list["Operation"] = field(default_factory=list)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Operation:
     """One operation.
 
@@ -83,16 +89,17 @@ class Operation:
     """
 
     name: str
-    results: list[int]
-    operands: list[int]
+    # Tuples, as a run keeps some 100,000 operations, and the garbage collector walks each list.
+    results: tuple[int, ...]
+    operands: tuple[int, ...]
     text: str
-    types: list[Type]
+    types: Sequence[Type]
     value: int | None = None
-    constants: list[int | None] = field(default_factory=list)
-    regions: list[list[Block]] = field(default_factory=list)
-    targets: list[tuple[str, list[int]]] = field(default_factory=list)
-    places: list[Place] = field(default_factory=list)
-    last_uses: list[int] = field(default_factory=list)
+    constants: tuple[int | None, ...] = ()
+    regions: tuple[list[Block], ...] = ()
+    targets: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    places: tuple[Place, ...] = ()
+    last_uses: tuple[int, ...] = ()
 
     def attribute(self, name: str) -> int:
         """Return an integer attribute."""
@@ -118,11 +125,23 @@ class Operation:
                     yield from operation.inside()
 
 
-class Module(NamedTuple):
-    """A kernel's `tt.func`, whose `types` are its parameters', and every function by name."""
+@dataclass(eq=False)
+class Module:
+    """A kernel's `tt.func`, whose `types` are its parameters', and all else in its text.
+
+    - `functions`: every function, by name.
+    - `operations`: those inside the functions, at any depth.
+    """
 
     kernel: Operation
     functions: dict[str, Operation]
+    operations: list[Operation]
+
+    @cached_property
+    def most_elements(self) -> int:
+        """The size of its largest tensor."""
+        shapes = {kind.shape for each in self.operations for kind in each.types}
+        return max(map(math.prod, shapes), default=1)
 
 
 def parse(text: str) -> Module:
@@ -135,6 +154,7 @@ class _Parser:
 
     Attributes:
         _lines, _locations: The lines of the module, and the text of each `#loc` by name.
+        _location2places: The source lines of each `#loc` that has been looked up.
         _numbers, _count: The number of the latest value of each name, and how many there are.
         _constants: The value of each integer constant, by its number.
         _open: The operations whose regions are being read, innermost last.
@@ -144,13 +164,14 @@ class _Parser:
         lines = [line.strip() for line in text.split("\n")]
         self._lines = [line for line in lines if line and not line.startswith("#")]
         self._locations = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", text, re.M))
+        self._location2places: dict[str, tuple[Place, ...]] = {}
         self._numbers: dict[str, int] = {}
         self._count = 0
         self._constants: dict[int, int] = {}
         self._open: list[Operation] = []
 
     def module(self) -> Module:
-        top = Operation("module", [], [], "", [], regions=[[Block()]])
+        top = Operation("module", (), (), "", (), regions=([Block()],))
         if not self._lines or not self._lines[0].startswith("module"):
             raise ParseError("it does not start with a module")
         self._open.append(top)
@@ -162,12 +183,13 @@ class _Parser:
         kernels = [each for each in functions if each.text.startswith(" public")]
         if self._open or len(kernels) != 1:
             raise ParseError("it does not hold one whole kernel")
-        _note_last_uses(list(top.inside()))
-        return Module(kernels[0], {each.callee: each for each in functions})
+        operations = [each for function in functions for each in function.inside()]
+        _note_last_uses([*functions, *operations])
+        return Module(kernels[0], {each.callee: each for each in functions}, operations)
 
     def _read(self, line: str) -> None:
-        places = []
-        if location := _LOCATION.search(line):
+        places: tuple[Place, ...] = ()
+        if location := _LOCATION.match(line, max(0, line.rfind(" loc("))):
             line, places = line[: location.start()], self._places(location[1])
         owner = self._open[-1]
         if line.startswith("^"):
@@ -177,7 +199,7 @@ class _Parser:
             names = re.findall(f"({_NAME}):", line)
             region.append(Block(re.split(r"[(:]", line)[0], [self._define(n) for n in names]))
         elif line.startswith("}") and line.endswith("{"):
-            owner.regions.append([Block()])
+            owner.regions += ([Block()],)
         elif line.startswith("}"):
             owner.places = places
             owner.types = _types(_ATTRIBUTES.sub("", line)) or owner.types
@@ -189,61 +211,93 @@ class _Parser:
             if operation.regions:
                 self._open.append(operation)
 
-    def _operation(self, line: str) -> Operation:
-        match = _OPERATION.fullmatch(line)
-        if match is None:
-            raise ParseError(f"{line!r} is not an operation")
-        results, name, text = match.groups("")
-        operation = Operation(name, [], [], text, [])
-        bare = _STRING.sub("", text)
-        if name == "tt.func":
-            parameters = re.findall(rf"({_NAME}): (\S+)", bare)
-            declared = [each for each, _ in parameters]
-            types = [_types(f": {kind}") for _, kind in parameters]
-            if not all(types):
-                raise ParseError(f"{line!r} has a parameter of an unknown type")
-            operation.types = [first for first, *_ in types]
-        else:
-            bare = _ATTRIBUTES.sub("", bare)  # An attribute has a type too, as in `{n = 3 : i32}`.
-            # A loop declares its body's arguments, as in `%i = %start`.
-            declared = re.findall(f"({_NAME}) = ", bare)
-            operation.operands = self._uses(re.sub(f"{_NAME} = ", "", bare))
-            operation.constants = [self._constants.get(n) for n in operation.operands]
-            operation.types = _types(bare)
-            operation.targets = [
-                (label, self._uses(passed))
-                for label, passed in re.findall(r"(\^\w+)(\([^:]*)?", bare)
-            ]
-        for result, count in re.findall(rf"({_NAME})(?::(\d+))?", results):
-            names = [f"{result}#{n}" for n in range(int(count))] if count else [result]
-            operation.results += map(self._define, names)
-        if name == "arith.constant" and (literal := _INTEGER.match(bare)):
-            operation.value = int({"true": "1", "false": "0"}.get(literal[1], literal[1]))
-            self._constants[operation.results[0]] = operation.value
-        if line.endswith("{"):
-            operation.regions.append([Block(arguments=[self._define(n) for n in declared])])
+    def _operation(self, text: str) -> Operation:
+        line = _split(text)
+        operands = self._uses(line.operands)
+        results = tuple(map(self._define, line.results))
+        constants = tuple(map(self._constants.get, operands))
+        operation = Operation(
+            line.name, results, operands, line.text, line.types, line.value, constants
+        )
+        if line.targets:
+            operation.targets = tuple((label, self._uses(passed)) for label, passed in line.targets)
+        if line.value is not None:
+            self._constants[results[0]] = line.value
+        if text.endswith("{"):
+            operation.regions = ([Block(arguments=[self._define(e) for e in line.declared])],)
         return operation
 
     def _define(self, name: str) -> int:
         self._numbers[name] = self._count = self._count + 1
         return self._count
 
-    def _uses(self, text: str) -> list[int]:
+    def _uses(self, names: Sequence[str]) -> tuple[int, ...]:
         try:
-            return [self._numbers[name] for name in _USE.findall(text)]
+            return tuple([self._numbers[name] for name in names])
         except KeyError as error:
             raise ParseError(f"{error} is used before it is defined") from None
 
-    def _places(self, location: str) -> list[Place]:
-        places = []
-        for file, line, other in re.findall(r'"([^"]*)":(\d+)|(#loc\d*)', location):
-            if other:
-                places += self._places(self._locations.get(other, ""))
-            else:
-                # MLIR writes a quote, and each byte that is not ASCII, as \ and two hex digits.
-                raw = re.sub(rb"\\(\\|[0-9A-F]{2})", _unescaped, file.encode())
-                places.append(Place(raw.decode(errors="replace"), int(line)))
-        return places
+    def _places(self, location: str) -> tuple[Place, ...]:
+        if location not in self._location2places:
+            places: tuple[Place, ...] = ()
+            for part in _location_parts(self._locations.get(location, "")):
+                places += self._places(part) if isinstance(part, str) else (part,)
+            self._location2places[location] = places
+        return self._location2places[location]
+
+
+class _Line(NamedTuple):
+    """The parts of an operation's line, as in `Operation`, but with values by their names.
+
+    `declared` has the arguments of its first region, as a loop declares with `%i = %start`.
+    """
+
+    name: str
+    text: str
+    results: tuple[str, ...]
+    operands: tuple[str, ...]
+    declared: tuple[str, ...]
+    targets: tuple[tuple[str, list[str]], ...]
+    types: Sequence[Type]
+    value: int | None
+
+
+@lru_cache(maxsize=2**15)  # The variants of a kernel have most lines in common.
+def _split(line: str) -> _Line:
+    match = _OPERATION.fullmatch(line)
+    if match is None:
+        raise ParseError(f"{line!r} is not an operation")
+    defined, name, text = match.groups("")
+    bare = _STRING.sub("", text)
+    if name == "tt.func":
+        parameters = re.findall(rf"({_NAME}): (\S+)", bare)
+        types = [_types(f": {kind}") for _, kind in parameters]
+        if not all(types):
+            raise ParseError(f"{line!r} has a parameter of an unknown type")
+        declared = tuple(each for each, _ in parameters)
+        return _Line(name, text, (), (), declared, (), [first for first, *_ in types], None)
+    bare = _ATTRIBUTES.sub("", bare)  # An attribute has a type too, as in `{n = 3 : i32}`.
+    results = []
+    for result, count in _RESULT.findall(defined):
+        results += [f"{result}#{n}" for n in range(int(count))] if count else [result]
+    operands = tuple(_USE.findall(_DECLARATION.sub("", bare)))
+    declared = tuple(_DECLARATION.findall(bare))
+    targets = tuple((label, _USE.findall(passed)) for label, passed in _TARGET.findall(bare))
+    value = None
+    if name == "arith.constant" and (literal := _INTEGER.match(bare)):
+        value = int({"true": "1", "false": "0"}.get(literal[1], literal[1]))
+    return _Line(name, text, tuple(results), operands, declared, targets, _types(bare), value)
+
+
+@lru_cache(maxsize=2**15)
+def _location_parts(text: str) -> list[Place | str]:
+    """Return a location's source lines, and the names of the locations that it refers to."""
+    parts: list[Place | str] = []
+    for file, line, other in re.findall(r'"([^"]*)":(\d+)|(#loc\d*)', text):
+        # MLIR writes a quote, and each byte that is not ASCII, as \ and two hex digits.
+        raw = re.sub(rb"\\(\\|[0-9A-F]{2})", _unescaped, file.encode())
+        parts.append(other or Place(raw.decode(errors="replace"), int(line)))
+    return parts
 
 
 def _note_last_uses(operations: list[Operation]) -> None:
@@ -255,17 +309,22 @@ def _note_last_uses(operations: list[Operation]) -> None:
             for value in each.operands:
                 if value in left:
                     left[value] -= 1
-            each.last_uses = [n for n in (*each.operands, *each.results) if left.get(n) == 0]
+            each.last_uses = tuple([n for n in each.operands + each.results if left.get(n) == 0])
 
 
 def _unescaped(match: re.Match[bytes]) -> bytes:
     return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 
 
-def _types(text: str) -> list[Type]:
+def _types(text: str) -> tuple[Type, ...]:
     """Return the types after the last colon of `text`."""
     _, colon, tail = text.rpartition(": ")
-    return [
+    return _types_in(tail if colon else "")
+
+
+@lru_cache(maxsize=2**12)
+def _types_in(text: str) -> tuple[Type, ...]:
+    return tuple(
         Type(tuple(map(int, shape.split("x")[:-1])), element, bool(pointer))
-        for shape, pointer, element in _TYPE.findall(tail if colon else "")
-    ]
+        for shape, pointer, element in _TYPE.findall(text)
+    )

@@ -16,8 +16,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...hardware.specs.records import Dim3
-from .integers import Affected, Arithmetic, Formula, Lanes, Value, scalar, whole
-from .operations import ACCESSES, ADD, ENDS, HANDLERS, SELECT, compute, dtype_of, may_write
+from .integers import Affected, Arithmetic, Formula, Lanes, Value, is_all, is_any, scalar, whole
+from .operations import (
+    ACCESSES,
+    ADD,
+    ENDS,
+    HANDLERS,
+    SELECT,
+    compute,
+    dtype_of,
+    float_operations,
+    may_write,
+)
 from .ttir import Block, Module, Operation
 
 # Work is counted in elements, and each operation costs this many more.
@@ -55,6 +65,7 @@ class Walker(ABC):
         _work, _most_work: How much has been done, and how much may be.
         _values: Each value so far, by number. An unknown one is None or absent.
         _invariants: The values found so far that are the same in every program and every trip.
+        _on_floats: The operations that are passed over while nothing has overflowed.
     """
 
     most_while_trips = 2**12
@@ -75,6 +86,7 @@ class Walker(ABC):
         self._work, self._most_work = 0, most_work
         self._values: dict[int, Any] = {}
         self._invariants: dict[int, Any] = {}
+        self._on_floats = float_operations(module)
 
     @abstractmethod
     def access(self, operation: Operation, operands: list[Any]) -> Value | None:
@@ -92,12 +104,14 @@ class Walker(ABC):
         """Whether `value`, which steers a loop or a branch, is known."""
         return type(value) is Value and not value.at_most
 
+    def is_invariant(self, value: Any) -> bool:
+        """Whether `value` is known to be the same in every program and every trip."""
+        return value is not None and any(value is each for each in self._invariants.values())
+
     def run_grid(self) -> Iterator[None]:
         """Run every program, and yield after each batch. Raise TooMuchWork as early as possible."""
         programs = math.prod(self._grid)
-        functions = self._module.functions.values()
-        sizes = (math.prod(kind.shape) for f in functions for e in f.inside() for kind in e.types)
-        batch = max(1, _BATCH_ELEMENTS // max(sizes, default=1))
+        batch = max(1, _BATCH_ELEMENTS // self._module.most_elements)
         if programs / batch * _BATCH_ELEMENTS > self._most_work:
             raise TooMuchWork
         for start in range(0, programs, batch):
@@ -152,15 +166,17 @@ class Walker(ABC):
             name, results = operation.name, operation.results
             if results and results[0] in invariants:
                 continue
-            operands = [values.get(n) for n in operation.operands]
             self._work += _OPERATION_WORK
+            if operation in self._on_floats and not self.arithmetic.has_overflowed:
+                continue
+            operands = list(map(values.get, operation.operands))
             if name in _NAME2STEP:
                 values.update(_paired(results, _NAME2STEP[name](self, operation, operands)))
             elif name in HANDLERS:
                 value = values[results[0]] = compute(self.arithmetic, operation, operands)
                 if type(value) is Value:
                     self._work += value.machine.size
-                if all(n in invariants for n in operation.operands):
+                if all(map(invariants.__contains__, operation.operands)):
                     self._keep(results[0], value)
             elif name in ENDS:
                 return operands
@@ -196,7 +212,7 @@ class Walker(ABC):
         self, operation: Operation, chosen: Lanes, firsts: Sequence[Any], seconds: Sequence[Any]
     ) -> list[Any]:
         """Return the first values in the programs that are `chosen`, and else the second."""
-        if chosen.all():
+        if is_all(chosen):
             return list(firsts)
         merged: list[Any] = []
         for first, second in zip(firsts, seconds, strict=False):
@@ -219,9 +235,9 @@ class Walker(ABC):
                 second()
             return []
         chosen = condition.machine
-        if not (self.active & ~chosen).any():
+        if not is_any(self.active & ~chosen):
             return first()
-        if not (self.active & chosen).any():
+        if not is_any(self.active & chosen):
             return second()
         with self._only(chosen):
             firsts = first()
