@@ -433,6 +433,21 @@ def test_an_option_of_the_devices_own_backend(launch):
 
 
 @triton.jit
+def all_rows_but_the_first(x, width, rows, BY_PROGRAM: tl.constexpr):
+    for row in range(1, rows + (tl.program_id(0) == 1000) if BY_PROGRAM else rows):
+        tl.store(x + row * width, 1.0)
+
+
+@pytest.mark.parametrize("rows", [3, ROWS])
+def test_a_loop_that_is_empty_in_every_program_leaves_nothing_unchecked(launch, rows):
+    assert launch(all_rows_but_the_first, (2000,), WIDTH, 0, False, rows=rows).gaps == []
+
+
+def test_a_loop_that_is_empty_in_the_sampled_programs_alone_does(launch):
+    assert launch(all_rows_but_the_first, (2000,), WIDTH, 1, True).gaps
+
+
+@triton.jit
 def strays_once(x, width, program, trip):
     for n in range(tl.program_id(0) % 7 + 100):
         is_chosen = (n == trip) & (tl.program_id(0) == program)
