@@ -10,6 +10,12 @@ from . import jax_pool
 from .oom import describe_out_of_memory
 from .running import GpuTest
 
+_NO_TRITON_DRIVER = "0 active drivers"
+_NEEDS_A_DRY_RUN = (
+    f'Triton has found no GPU ("{_NO_TRITON_DRIVER}"), and the emulator cannot run its kernels; '
+    "add --gpu-dry-run, with which gpu_check evaluates their launches"
+)
+
 
 def restate(
     run: RunState, test: GpuTest, call: pytest.CallInfo[None], report: pytest.TestReport
@@ -26,6 +32,9 @@ def restate(
         outcomes.make_skipped(report, test.item, str(error))
     elif isinstance(error, outcomes.CannotRun):
         outcomes.make_failed(report, str(error))
+    elif isinstance(error, RuntimeError) and str(error).startswith(_NO_TRITON_DRIVER):
+        if report.failed:
+            outcomes.make_failed(report, _NEEDS_A_DRY_RUN)
     elif error and is_out_of_memory(error) and report.failed:
         vram = test.requirements.vram
         message = describe_out_of_memory(error, vram, run.machine.device)
