@@ -20,7 +20,7 @@ class HostMemory:
     frees_on_unmap = True
     unmaps_at_once = True
     _MAP_FIXED, _PROT_NONE = 0x10, 0  # Python's mmap module lacks these constants.
-    _MFD_CLOEXEC = 1
+    _MFD_CLOEXEC, _MADV_COLLAPSE = 1, 25
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
@@ -39,7 +39,12 @@ class HostMemory:
         return result
 
     def reserve(self, nbytes: int) -> int:
-        return self._mmap(0, nbytes, self._PROT_NONE)
+        """The range starts at a multiple of the granule, as a huge page must."""
+        start = self._mmap(0, nbytes + self.granule, self._PROT_NONE)
+        before = -start % self.granule
+        self.free(start, before)
+        self.free(start + before + nbytes, self.granule - before)
+        return start + before
 
     def create(self, nbytes: int) -> int:
         # Through libc, as conda's builds of Python lack os.memfd_create.
@@ -49,7 +54,23 @@ class HostMemory:
         if file == -1:
             raise UnsupportedError(f"memfd_create gave '{os.strerror(ctypes.get_errno())}'")
         os.ftruncate(file, nbytes)
+        if nbytes >= self.granule:
+            self._use_huge_pages(file, nbytes)
         return file
+
+    def _use_huge_pages(self, file: int, nbytes: int) -> None:
+        """Give the file pages of 2 MiB, if Linux can: from 6.1, whatever its default for files.
+
+        Each mapping of the filler takes a fault for each page, which costs more than most kernels.
+        """
+        address = self.reserve(nbytes)
+        try:
+            self.map(address, nbytes, file)
+            for start in range(address, address + nbytes, self.granule):
+                self.fill(start, 1, 0)  # Linux refuses a range that has no page yet.
+            self._libc.madvise(c_void_p(address), c_size_t(nbytes), self._MADV_COLLAPSE)
+        finally:
+            self.free(address, nbytes)
 
     def map(self, address: int, nbytes: int, handle: int) -> None:
         self._mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, handle)
