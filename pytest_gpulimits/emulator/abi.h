@@ -57,6 +57,8 @@ struct Block {
   virtual unsigned barrier(unsigned thread, bool vote) = 0;
   // Waits for the lanes in `mask`, and exchanges values. Every wave intrinsic is built on this.
   virtual WaveResult wave_sync(unsigned thread, u64 mask, u64 value, int source_lane) = 0;
+  // Lets the block's other threads run, each until it waits or yields.
+  virtual void yield(unsigned thread) = 0;
   // Ends the launch with an error message.
   [[noreturn]] virtual void fail(unsigned thread, const char* what) = 0;
   // Notes an overflow in the running thread. Only the build that explains a fault calls this.

@@ -46,6 +46,9 @@ _MAIN = f"""\
 #elif defined(EMULATOR_INSTRUMENTED)
 #include "overflow.h"
 #endif
+#ifndef EMULATOR_FINDS_RACES
+#include "turns.h"
+#endif
 #include "{SOURCE_NAME}"
 EMULATOR_EXPORT({{name}})
 """

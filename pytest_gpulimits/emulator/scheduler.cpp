@@ -2,7 +2,8 @@
 // threads of one block on one OS thread.
 //
 // A block starts as a plain loop over its threads. Once a thread has to wait, at a barrier or in a
-// wave intrinsic, the threads after it run as fibers. So a kernel that never waits creates none.
+// wave intrinsic, or yields in a long loop, the threads after it run as fibers. So a kernel that
+// does neither creates none.
 
 #include <errno.h>
 #include <pthread.h>
@@ -93,6 +94,12 @@ class Worker final : public Block {
     end_wave_sync_if_full(wave, mask);
     run_next();
     return me.result;
+  }
+
+  void yield(unsigned thread) override {
+    start_fibers(thread);
+    make_ready(thread);
+    run_next();
   }
 
   [[noreturn]] void fail(unsigned thread, const char* what) override {

@@ -174,3 +174,33 @@ def test_bit_functions(any_device):
     assert out.tolist() == [3, 3, 26, 3, 35, 26]
     run(any_device, source, 1, 1, np.int32(0), out)
     assert out.tolist() == [0, 0, 32, 0, 0, 64]
+
+
+def test_long_loops_keep_their_meaning_while_threads_take_turns(any_device):
+    source = """
+    constexpr __device__ int count(int n) {
+      int total = 0;
+      for (int i = 0; i < n; ++i) ++total;
+      return total;
+    }
+    __global__ void k(int* out) {
+      constexpr int n = count(1000);
+      __shared__ int sums[64];
+      int sum = 0;
+      if (threadIdx.x % 2)
+    #pragma unroll 2
+        for (int i = 0;; ++i) {
+          if (i == n + threadIdx.x) break;
+          if (i % 2) continue;
+          sum += threadIdx.x;
+        }
+      else
+        sum = -1;
+      sums[threadIdx.x] = sum;
+      __syncthreads();
+      out[blockIdx.x * 64 + threadIdx.x] = sums[63 - threadIdx.x];
+    }"""
+    out = np.zeros((3, 64), np.int32)
+    run(any_device, source, 3, 64, out)
+    sums = [(1001 + thread) // 2 * thread if thread % 2 else -1 for thread in range(64)]
+    assert out.tolist() == [sums[::-1]] * 3
