@@ -1,0 +1,25 @@
+"""The choice of blocks for some rows of a long axis."""
+
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_gpulimits.launch.planner import as_launch
+from pytest_gpulimits.launch.sampling import BlockSample
+
+
+@given(st.integers(2**20, 2**30), st.integers(1, 256), st.integers(0, 2), st.booleans(), st.data())
+def test_the_blocks_of_a_row_are_chosen(length, tile, axis, is_reversed, data):
+    row = data.draw(st.integers(0, length - 1))
+    grid, index = [3, 2, 5], [2, 0, 3]
+    grid[axis] = -(-length // tile)
+    index[axis] = (length - 1 - row if is_reversed else row) // tile
+    blocks = BlockSample(length, (range(row, row + 1),)).blocks(as_launch(tuple(grid), 1))
+    linear = index[0] + grid[0] * (index[1] + grid[1] * index[2])
+    assert any(linear in each for each in blocks)
+    assert sum(map(len, blocks)) < math.prod(grid) / 50
+
+
+def test_a_small_grid_runs_whole():
+    assert BlockSample(2**30, (range(8),)).blocks(as_launch(1000, 1)) == [range(1000)]
