@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from ...frameworks.toolkits.numpy import Context
 from ...launch.origins import OwnKernel
+from ...launch.sampling import BlockSample
 from ...sanitizer.running import Tool
 from ..call.argument import Argument
 from ..oracles.oracle import Oracle
@@ -52,6 +53,7 @@ class Mode:
             call that may be invalid does not fault.
         inspected: Whether to look inside its kernels for races. See inspection.py.
         wave_size: The lanes in each of the emulator's waves, if not the device's own.
+        blocks: The blocks of each launch that the emulator runs, if not all.
         sanitizer, kernels: The tool of compute-sanitizer to make the run under, and what it checks.
     """
 
@@ -78,6 +80,7 @@ class Mode:
     previewed: bool = False
     inspected: bool = False
     wave_size: int | None = None
+    blocks: BlockSample | None = None
     sanitizer: Tool | None = None
     kernels: tuple[OwnKernel, ...] = field(default=(), repr=False)
 
