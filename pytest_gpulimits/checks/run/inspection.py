@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ...exceptions import is_explained
 from ...launch import current
 from ...launch.device import Device, wave_size_of
-from ...launch.emulator_backend import finding_races
+from ...launch.emulator_backend import finding_races, sampling
 from ...launch.origins import noting_origins
 from ...sanitizer import job, running
 from ...sources import Site
@@ -30,7 +30,7 @@ __tracebackhide__ = is_explained
 
 @dataclass(frozen=True)
 class Inspected:
-    """Makes each run of `inner` with the inspection and the wave size that its mode asks for."""
+    """Makes each run of `inner` with the inspection, wave size and blocks of its mode."""
 
     inner: Backend
     device: Device
@@ -48,6 +48,9 @@ class Inspected:
             return self._emulated(variation) if self.device.emulated else self._on_gpu(variation)
 
     def _emulated(self, variation: Variation) -> Outcome:
+        if variation.mode.blocks:
+            with sampling(variation.mode.blocks):
+                return self.inner.run(variation)
         if not variation.mode.inspected:
             return self.inner.run(variation)
         with finding_races() as launches:

@@ -6,6 +6,7 @@ from enum import Enum
 
 from ....hardware.memory.intervals import merged
 from ....hardware.specs.sizes import GIB
+from ....launch.sampling import BlockSample
 from ...call.axis_sets import listed
 from ...learning.growth import Growth
 from ...learning.resized import MAY_BE_TIED, NAME_THE_AXES
@@ -23,6 +24,8 @@ from .size_model import SizeModel
 _SLACK_BYTES = 2**26  # Added to a large run's need, for workspaces and the pool's rounding.
 _HOLLOW_BYTES = GIB, 2 * GIB  # The physical memory that a hollow run may take: the least and most.
 _NEAR_BYTES = 2**21  # The most real memory for the neighbours on each side of a compared row.
+# A run with a sample of the blocks gets these seconds, and this many times the last run's.
+_SAMPLE_SECONDS, _SAMPLE_FACTOR = 10, 10
 
 _MAY_BE_POSITIONS = "it may hold positions along the axis, and the repeats tie"
 _DEGENERATE = "it is all 0 or infinite at small lengths, as when repeats make a matrix singular"
@@ -94,10 +97,7 @@ class GrowingCalls:
         """Return the run at that rung, with no control. It is reported only if it fails."""
         subject, growth, length = self.subject, self.growth, rung.length
         base = subject.base
-        # Hollow memory has real rows at the same places in each slab, so few windows fit.
-        has_slabs = backing is Backing.HOLLOW and self._slabs() != {1}
-        marks = [] if has_slabs else [length // 3, *(each.row for each in self.rungs())]
-        rows = growth.windows(length, marks)
+        rows = self._compared_rows(length, backing)
         peak = self.model.memory(length)[1] if self.model.is_fitted else 0
         call = Variation(
             self.title(rung),
@@ -125,6 +125,38 @@ class GrowingCalls:
             call = call.in_mode(evaluated=True, near_misses=False)
             return replace(call, need=min(subject.settings.room, GIB))
         return call
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether the emulator runs the op, and every result would show a block that is missing."""
+        settings, growth = self.subject.settings, self.growth
+        compared = {name for name, each in growth.relations.items() if each.is_local} - self.drifted
+        return settings.on_host and not settings.is_dry and compared == growth.reference.keys()
+
+    def sampled(self, rung: Rung, seconds_before: float) -> Variation:
+        """Return the run on hollow memory, with only a sample of each launch's blocks.
+
+        It has no control, so it cannot fail. `seconds_before` is the time of the last run. Its time
+        limit is short, as a kernel may loop on what a missing block has left unwritten.
+        """
+        call = self.at(rung, Backing.HOLLOW)
+        rows = self._with_neighbours(self._compared_rows(rung.length, Backing.HOLLOW), rung.length)
+        blocks = BlockSample(rung.length, rows, frozenset(self._slabs()))
+        seconds = min(call.time_limit, _SAMPLE_SECONDS + _SAMPLE_FACTOR * seconds_before)
+        return replace(call.in_mode(blocks=blocks), time_limit=seconds)
+
+    def _compared_rows(self, length: int, backing: Backing) -> list[range]:
+        # Hollow memory has real rows at the same places in each slab, so few windows fit.
+        has_slabs = backing is Backing.HOLLOW and self._slabs() != {1}
+        marks = [] if has_slabs else [length // 3, *(each.row for each in self.rungs())]
+        return self.growth.windows(length, marks)
+
+    def _with_neighbours(self, rows: list[range], length: int) -> tuple[range, ...]:
+        """Return the rows, with the arguments' rows nearby that their results may depend on."""
+        near = self._near_rows()
+        return tuple(
+            merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
+        )
 
     def _oracle(self, rung: Rung, left_out: Collection[str]) -> Oracle:
         """Away from a limit, an op that has several right answers may have chosen another one."""
@@ -159,16 +191,14 @@ class GrowingCalls:
         """Rows that share memory may break an op that is right, so the call is not known valid."""
         settings, length = self.subject.settings, rung.length
         budget = min(max(settings.room, _HOLLOW_BYTES[0]), _HOLLOW_BYTES[1])
-        # A result's rows may depend on the arguments' rows nearby, so those are real too.
-        near = self._near_rows()
-        real = merged(range(max(0, w.start - near), min(length, w.stop + near)) for w in rows)
+        real = self._with_neighbours(rows, length)
         # These depend on all rows, which hollow memory does not have.
         unseen = [name for name, each in self.growth.relations.items() if not each.is_local]
         oracle = self._oracle(rung, {*self.drifted, *unseen})
         advice = self.memory_advice(rung)
         return replace(
             call,
-            memory=WindowedMemory(length, tuple(real), budget, frozenset(self._slabs())),
+            memory=WindowedMemory(length, real, budget, frozenset(self._slabs())),
             need=min(budget, settings.room),
             oracle=replace(oracle, nan_free=set(oracle.nan_free).difference(unseen)),
             valid_because=None,
