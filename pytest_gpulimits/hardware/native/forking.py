@@ -1,8 +1,8 @@
-"""Call native code that may crash or hang in a fork, so that this process survives it."""
+"""Call code that may crash or hang in a fork, so that this process survives it. It needs Linux."""
 
 import faulthandler
 import gc
-import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -15,63 +15,97 @@ from typing import Any, NamedTuple
 from ...exceptions import UnsupportedError
 from .children import die_with_parent
 
+_GRACE_SECONDS = 1  # How long a fork whose time has run out gets to write its stacks.
 
-class ForkResult(NamedTuple):
+
+class ForkEnd(NamedTuple):
     """How a fork ended.
 
     - `value`: what the function returned, or None if it did not.
     - `status`: the exit status, or minus the signal. SIGALRM means that the time ran out.
-    - `output`: what it wrote to its standard output and error.
+    - `has_raised`: whether the function raised, or its value could not be pickled.
     """
+
+    value: Any
+    status: int
+    has_raised: bool = False
+
+
+class ForkResult(NamedTuple):
+    """The `value` and `status` of a `ForkEnd`, and the fork's standard output and error."""
 
     value: Any
     status: int
     output: str
 
 
-def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
-    """Call a function that returns data for JSON, and does not use the GPU. It needs Linux."""
-    if sys.platform != "linux":
-        raise UnsupportedError("compiling in a fork needs Linux")
-    with (
-        tempfile.TemporaryFile("w+", encoding="utf-8") as answer,
-        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,
-    ):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python warns of other threads, which it never needs.
-            pid = os.fork()
-        if pid == 0:
-            try:
-                _set_apart(output.fileno(), seconds)
-                json.dump(function(), answer)
-                answer.flush()
-                os._exit(0)
-            finally:
-                os._exit(1)
+def run_in_fork(function: Callable[[], object], seconds: float, stacks: int | None) -> ForkEnd:
+    """Call a function that does not use the GPU, and end it after that many seconds.
+
+    If it crashes or hangs, its Python stacks go to the file descriptor `stacks`, if there is one.
+    """
+    assert sys.platform == "linux"
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    with warnings.catch_warnings():
+        # Python and JAX warn about forking with other threads, but the fork needs none of them.
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if pid == 0:
         try:
-            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        finally:  # Also after Ctrl-C, or another plugin's timeout.
-            os.kill(pid, signal.SIGKILL)
-            with suppress(ProcessLookupError):
-                os.killpg(pid, signal.SIGKILL)  # The programs that it has started, such as ptxas.
-            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        answer.seek(0)
-        output.seek(0)
-        return ForkResult(None if status else json.load(answer), status, output.read())
+            gc.freeze()  # Freeing one of the parent's arrays would call the GPU's driver.
+            _prepare(stacks)
+            try:
+                writer.send(ForkEnd(function(), 0))
+            except BaseException:
+                writer.send(ForkEnd(None, 1, has_raised=True))
+        finally:
+            os._exit(1)
+    writer.close()
+    end: ForkEnd | None = None
+    try:
+        if reader.poll(seconds):
+            with suppress(EOFError):
+                end = reader.recv()
+        else:
+            end = ForkEnd(None, -signal.SIGALRM)
+            os.kill(pid, signal.SIGALRM)
+            reader.poll(_GRACE_SECONDS)
+    finally:  # Also after Ctrl-C, or another plugin's timeout.
+        reader.close()
+        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)  # If it leads a group, the programs that it has started.
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return end or ForkEnd(None, status)
 
 
-def _set_apart(output: int, seconds: int) -> None:
-    """Make the fork end in time, and leave no output, traceback or core file if it crashes."""
-    if sys.platform != "linux":
-        return
+def _prepare(stacks: int | None) -> None:
+    """Make the fork end with its parent or at SIGALRM, and crash with no output or core file."""
+    assert sys.platform == "linux"
     import resource
 
-    gc.disable()  # Freeing one of the parent's arrays would call the GPU's driver.
-    os.setpgid(0, 0)
     die_with_parent()
-    faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.dup2(output, 1)
-    os.dup2(output, 2)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(seconds)
+    if stacks is None:
+        faulthandler.disable()
+    else:
+        faulthandler.enable(stacks)
+        faulthandler.register(signal.SIGALRM, stacks, chain=True)
+
+
+def call_in_fork(function: Callable[[], object], seconds: int) -> ForkResult:
+    """Run a compiler in a fork. Keep its output, and end the programs that it starts with it."""
+    if sys.platform != "linux":
+        raise UnsupportedError("compiling in a fork needs Linux")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+
+        def call() -> object:
+            os.setpgid(0, 0)
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+            return function()
+
+        end = run_in_fork(call, seconds, stacks=None)
+        output.seek(0)
+        return ForkResult(end.value, end.status, output.read())

@@ -23,3 +23,12 @@ def test_a_fork_that_hangs_ends_with_the_programs_that_it_started():
     assert (ended.value, ended.status) == (None, -signal.SIGALRM)
     with os.fdopen(reader, "rb") as pipe:
         assert pipe.read() == b""  # This returns once no process holds the other end.
+
+
+@pytest.mark.parametrize(
+    ("function", "status"),
+    [(lambda: 1 / 0, 1), (lambda: os._exit(3), 3), (os.abort, -signal.SIGABRT)],
+    ids=["an error", "an exit", "a crash"],
+)
+def test_a_fork_that_gives_no_value_says_how_it_ended(function, status):
+    assert call_in_fork(function, 60) == (None, status, "")
