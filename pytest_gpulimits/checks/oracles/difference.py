@@ -15,6 +15,8 @@ from .results import Result
 
 # An error of over this many times the tolerance is not put down to rounding.
 GROSS = 4
+# How a wrong value is given, after its name.
+WORDING = "is {got}, expected {wanted}"
 
 
 class Wrong(Enum):
@@ -96,6 +98,7 @@ def against(
     tolerance: Tolerance,
     margin: float = 1,
     source: Callable[[Sizes], Sizes] = lambda position: position,
+    wording: str = WORDING,
 ) -> Match:
     """Compare the values that were read with `wanted`. A NaN there allows any value.
 
@@ -112,7 +115,7 @@ def against(
     if not wrong.any():
         return Match(error, is_telling(wanted, tolerance.atol))
     at, value, count = _example(result, wrong)
-    text = f"{value} is {_shown(got[at])}, expected {_shown(wanted[at])} {count}"
+    text = f"{value} {wording.format(got=_shown(got[at]), wanted=_shown(wanted[at]))} {count}"
     position = result.position(at)
     is_float = got.dtype.kind in "fc"
     only_signs = is_float and errors(abs(got[wrong]), abs(wanted[wrong]), tolerance).max() <= margin

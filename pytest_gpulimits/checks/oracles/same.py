@@ -1,13 +1,13 @@
 """A result that must equal the one of another run, such as the example's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .closeness import Tolerance, errors
-from .difference import Match, against
+from .difference import WORDING, Match, against
 from .results import Result
 
 
@@ -20,6 +20,7 @@ class Same:
         leeway: For each value, an error that is allowed whatever the tolerance, as rounding alone
             moves an ill-conditioned value that far.
         share: The share of the values that may be wrong.
+        wording: How to give a value that differs, for two runs of which neither need be right.
     """
 
     reference: Result
@@ -27,10 +28,11 @@ class Same:
     margin: float = 1
     leeway: NDArray[Any] | None = None
     share: float = 0
+    wording: str = field(default=WORDING, kw_only=True)
 
     def match(self, result: Result) -> Match:
         wanted = self.reference.values
-        found = against(result, wanted, self.tolerance, self.margin)
+        found = against(result, wanted, self.tolerance, self.margin, wording=self.wording)
         if not found.differences or result.values.shape != wanted.shape:
             return found
         if self.leeway is not None:
@@ -40,7 +42,7 @@ class Same:
                 )
                 has_digits = bool((abs(wanted * 1.0) > 2 * self.leeway).any())
             wanted = np.where(is_rounding, result.values, wanted)
-            found = against(result, wanted, self.tolerance, self.margin)
+            found = against(result, wanted, self.tolerance, self.margin, wording=self.wording)
             found = found._replace(is_telling=found.is_telling and has_digits)
         if self.share and found.differences:
             is_wrong = (wanted == wanted) & (
