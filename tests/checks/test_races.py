@@ -92,6 +92,7 @@ def test_races_and_assumed_wave_sizes_fail_with_their_lines(pytester):
             "E * thread 0 of block (4, 0, 0) reads it at *test_it.py:15",
             "*_ test_assumes_a_wave _*",
             "E * races: the example, with waves of 32",
+            "E * result[[]0] is * with waves of 32, and * with waves of 64 (*",
             "E * a lane reads from the other half of its wave at *test_it.py:11",
             "*_ test_fenced _*",
             *race,
