@@ -65,6 +65,7 @@ class CheckLog:
     known: the ids of the findings that must not fail the test.
     note: the first launch of theirs that ROCm would refuse, in words.
     folder: makes and gives the folder for the test's reproducers.
+    running: gives a block for one run, from its probe and its title. A long check prints those.
     journals, begun: what the checks remember across a fault. See checks/run/journal.py.
     """
 
@@ -75,6 +76,9 @@ class CheckLog:
     known: Collection[str] = ()
     note: str | None = None
     folder: Callable[[], Path] = field(default=scratch_folder)
+    running: Callable[[str, str], AbstractContextManager[None]] = field(
+        default=lambda probe, what: nullcontext()
+    )
     journals: dict[object, Any] = field(default_factory=dict)
     begun: list[object] = field(default_factory=list)
 

@@ -10,17 +10,17 @@ import pytest
 from ...launch.current import CheckLog, scratch_folder
 from .. import compat, outcomes
 from ..state import RunState
+from .progress import CheckProgress, uncaptured
 from .running import GpuTest
 
 
 def start_log(run: RunState, test: GpuTest) -> None:
     """Give the test an empty log. That drops the trials of the attempt before, in a rerun."""
-    plugins = run.config.pluginmanager
 
     def show(line: str, verbosity: int) -> None:
-        terminal, capture = map(plugins.get_plugin, ("terminalreporter", "capturemanager"))
+        terminal = run.config.pluginmanager.get_plugin("terminalreporter")
         if terminal and not run.role.worker and run.config.option.verbose >= verbosity:
-            with capture.global_and_fixture_disabled() if capture else nullcontext():
+            with uncaptured(run.config):
                 terminal.write_line(f"  {line}")
                 terminal.flush()
 
@@ -41,7 +41,13 @@ def start_log(run: RunState, test: GpuTest) -> None:
 
     test.trials.clear()
     test.check_log = CheckLog(
-        test.trials, run.settings.strict, show, unfenced, known_ids(run, test), folder=folder
+        test.trials,
+        run.settings.strict,
+        show,
+        unfenced,
+        known_ids(run, test),
+        folder=folder,
+        running=CheckProgress(run, test.item.nodeid).running,
     )
 
 
