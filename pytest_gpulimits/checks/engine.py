@@ -32,6 +32,7 @@ class Engine:
     Attributes:
         _key2trial: The trials so far. A failure's key is its probe and its series.
         _key2done: The latest runs whose values a probe needs. The journal has all, without values.
+        _probe: The name of the probe that is being driven.
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -39,6 +40,7 @@ class Engine:
         self._key2trial: dict[tuple[str, str | int], Trial] = {}
         self._key2done: dict[str, tuple[Outcome, Comparison]] = {}
         self._kept_bytes = 0
+        self._probe = ""
 
     @property
     def trials(self) -> list[Trial]:
@@ -48,6 +50,7 @@ class Engine:
 
     def drive(self, probe: str, steps: Steps[T], *, failures_only: bool = False) -> T | None:
         """Run a probe to its end, and return what it returns. None if the GPU is lost first."""
+        self._probe = probe
         returned = self._run_probe(probe, steps, failures_only)
         for trial in self._key2trial.values():
             if trial.verdict == FAILED and trial.probe == probe:
@@ -108,7 +111,8 @@ class Engine:
         if done := self._done(variation):
             return Evidence(variation, _with_its_run(variation, done[0]), done[1])
         current.check_log().show(f"running {variation.what}", 2)
-        outcome = self.runner.run(variation)
+        with current.check_log().running(self._probe, variation.what):
+            outcome = self.runner.run(variation)
         comparison = self._compare(variation, outcome)
         self._journal.note(variation.key, outcome, comparison)
         if variation.keeps_values:
