@@ -2,20 +2,22 @@
 
 import faulthandler
 import gc
-import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
 from ...exceptions import UnsupportedError
 from .children import die_with_parent
 
 _GRACE_SECONDS = 1  # How long a fork whose time has run out gets to write its stacks.
+_CUT_SHORT = EOFError, pickle.UnpicklingError
 
 
 class ForkEnd(NamedTuple):
@@ -45,7 +47,7 @@ def run_in_fork(function: Callable[[], object], seconds: float, stacks: int | No
     If it crashes or hangs, its Python stacks go to the file descriptor `stacks`, if there is one.
     """
     assert sys.platform == "linux"
-    reader, writer = multiprocessing.Pipe(duplex=False)
+    reader, writer = os.pipe()
     with warnings.catch_warnings():
         # Python and JAX warn about forking with other threads, but the fork needs none of them.
         warnings.simplefilter("ignore")
@@ -54,29 +56,35 @@ def run_in_fork(function: Callable[[], object], seconds: float, stacks: int | No
         try:
             gc.freeze()  # Freeing one of the parent's arrays would call the GPU's driver.
             _prepare(stacks)
-            try:
-                writer.send(ForkEnd(function(), 0))
-            except BaseException:
-                writer.send(ForkEnd(None, 1, has_raised=True))
+            with open(writer, "wb") as pipe:
+                pipe.write(_pickled_end(function))
         finally:
             os._exit(1)
-    writer.close()
+    os.close(writer)
     end: ForkEnd | None = None
     try:
-        if reader.poll(seconds):
-            with suppress(EOFError):
-                end = reader.recv()
+        if wait([reader], seconds):
+            with open(reader, "rb", closefd=False) as answer, suppress(*_CUT_SHORT):
+                end = pickle.load(answer)
         else:
             end = ForkEnd(None, -signal.SIGALRM)
             os.kill(pid, signal.SIGALRM)
-            reader.poll(_GRACE_SECONDS)
+            wait([reader], _GRACE_SECONDS)
     finally:  # Also after Ctrl-C, or another plugin's timeout.
-        reader.close()
+        os.close(reader)
         os.kill(pid, signal.SIGKILL)
         with suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)  # If it leads a group, the programs that it has started.
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     return end or ForkEnd(None, status)
+
+
+def _pickled_end(function: Callable[[], object]) -> bytes:
+    """Protocol 5 spares a copy of each array, on both sides."""
+    try:
+        return pickle.dumps(ForkEnd(function(), 0), protocol=5)
+    except BaseException:
+        return pickle.dumps(ForkEnd(None, 1, has_raised=True))
 
 
 def _prepare(stacks: int | None) -> None:
