@@ -7,6 +7,7 @@ from pytest_gpulimits import get_device
 from . import (
     audit,
     bandwidth,
+    checking,
     comparing,
     fence,
     libraries,
@@ -33,8 +34,9 @@ _NAME2TABLE = {
     "audit": audit.table,
     "fence": fence.table,
     "merging": merging.table,
+    "checking": checking.table,
 }
-_WITHOUT_A_GPU = {"emulator", "overhead", "sharing", "merging"}
+_WITHOUT_A_GPU = {"emulator", "overhead", "sharing", "merging", "checking"}
 
 known = ["targets", *_NAME2ROWS, *_NAME2TABLE]
 names = set(sys.argv[1:] or known)
