@@ -48,8 +48,8 @@ class Ladder:
         _recent: The last two runs that have passed.
         _hollow_doubt: Why hollow memory is no longer used: a run failed on it and passed on real
             memory.
-        _sample_serves: Whether each run with a sample of the emulator's blocks has passed. After
-            one has not, all blocks run.
+        _may_stride: The guesses that are left at whether the blocks stride, from which the emulator
+            samples them. One is dropped when its run goes wrong. With none left, all blocks run.
         _compiled: The Triton kernels that its lengths have needed, beyond the example's.
     """
 
@@ -61,7 +61,7 @@ class Ladder:
         self._subject, self._to_grid, self._is_spare = subject, to_grid, is_spare
         self._recent: list[Observation] = []
         self._hollow_doubt: str | None = None
-        self._sample_serves = True
+        self._may_stride = [False, True]
         self._compiled = set[Hashable]()
         kernels, is_dry = subject.outcome.triton.name2size, subject.settings.is_dry
         self._unrolling = Unrolling.starting_from(kernels, evaluated=is_dry)
@@ -165,11 +165,12 @@ class Ladder:
         obstacle, fits = self._hollow_obstacle(rung), self.calls.fits(rung)
         if obstacle and not fits:
             return (yield from self._lack_memory(f"hollow memory cannot serve, as {obstacle}"))
-        if not obstacle and self._sample_serves and self.calls.can_sample:
-            sampled = yield self.calls.sampled(rung, self._recent[-1].outcome.seconds)
+        while not obstacle and self._may_stride and self.calls.can_sample:
+            seconds = self._recent[-1].outcome.seconds
+            sampled = yield self.calls.sampled(rung, seconds, strides=self._may_stride[0])
             if sampled.is_clean:
                 return (yield from self._after(rung, Backing.HOLLOW, sampled))
-            self._sample_serves = False
+            del self._may_stride[0]
         if fits and not obstacle and self._prefers_hollow():
             hollow = yield self.calls.at(rung, Backing.HOLLOW)
             if hollow.is_clean or hollow.outcome.status in search.IN_THE_LAUNCH:

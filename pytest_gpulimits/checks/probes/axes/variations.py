@@ -1,5 +1,6 @@
 """Describe the run at one length of a growing axis: its memory, what is read, and its oracle."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -133,15 +134,17 @@ class GrowingCalls:
         compared = {name for name, each in growth.relations.items() if each.is_local} - self.drifted
         return settings.on_host and not settings.is_dry and compared == growth.reference.keys()
 
-    def sampled(self, rung: Rung, seconds_before: float) -> Variation:
+    def sampled(self, rung: Rung, seconds_before: float, *, strides: bool) -> Variation:
         """Return the run on hollow memory, with only a sample of each launch's blocks.
 
-        It has no control, so it cannot fail. `seconds_before` is the time of the last run. Its time
-        limit is short, as a kernel may loop on what a missing block has left unwritten.
+        It has no control, so it cannot fail. Its time limit is short, as a kernel may loop on what
+        a missing block has left unwritten. `seconds_before` is the time of the last run, and
+        `strides` says whether the blocks are taken to stride.
         """
         call = self.at(rung, Backing.HOLLOW)
         rows = self._with_neighbours(self._compared_rows(rung.length, Backing.HOLLOW), rung.length)
-        blocks = BlockSample(rung.length, rows, frozenset(self._slabs()))
+        elements = max(math.prod(each.shape) for each in call.layouts) if strides else None
+        blocks = BlockSample(rung.length, rows, frozenset(self._slabs()), elements)
         seconds = min(call.time_limit, _SAMPLE_SECONDS + _SAMPLE_FACTOR * seconds_before)
         return replace(call.in_mode(blocks=blocks), time_limit=seconds)
 
