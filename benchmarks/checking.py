@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_gpulimits import Checks, Device
 from pytest_gpulimits.checks.engine import Engine
-from pytest_gpulimits.checks.trials import NOT_CHECKED, PASSED
+from pytest_gpulimits.checks.trials import NOT_CHECKED, PASSED, Trial
 from pytest_gpulimits.exceptions import UnsupportedError
 from pytest_gpulimits.launch import current
 
@@ -76,7 +76,7 @@ def _cpu_seconds() -> float:
 def _column(device: Device, op: Callable[[Any], Any], x: Any) -> dict[str, float]:
     """Check the op. Return each probe's seconds, and then the totals."""
     row2figure: dict[str, float] = defaultdict(float)
-    drive, trials = Engine.drive, []
+    drive, trials = Engine.drive, list[Trial]()
 
     def timed_drive(engine: Engine, probe: str, *args: Any, **kwargs: Any) -> Any:
         began = time.perf_counter()

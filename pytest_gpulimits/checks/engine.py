@@ -201,7 +201,9 @@ def _with_its_run(variation: Variation, outcome: Outcome) -> Outcome:
     """Results that may become expected values say where they come from, for a reproducer."""
     if not variation.keeps_values:
         return outcome
-    run = PastRun(variation.key, variation.layouts, variation.mode, outcome.name2end)
+    run = PastRun(
+        variation.key, variation.layouts, variation.mode, outcome.name2end, outcome.triton.chosen
+    )
     results = {name: replace(each, run=run) for name, each in outcome.results.items()}
     return replace(outcome, results=results)
 

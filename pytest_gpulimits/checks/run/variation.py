@@ -99,12 +99,13 @@ class Trait(NamedTuple):
 
 
 class PastRun(NamedTuple):
-    """What a reproducer needs to make a run again. `name2end` is that of its outcome."""
+    """What a reproducer needs to make a run again. The last two are from its outcome."""
 
     key: str
     layouts: tuple[Dense, ...]
     mode: Mode
     name2end: Mapping[str, Result]
+    configurations: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,11 +83,11 @@ def whole(lanes: Lanes, shape: tuple[int, ...]) -> Lanes:
 
 def is_any(mask: Lanes) -> bool:
     """Whether some lane is true. On few lanes, `mask.any()` takes three times as long."""
-    return np.count_nonzero(mask) > 0
+    return bool(np.count_nonzero(mask))
 
 
 def is_all(mask: Lanes) -> bool:
-    return np.count_nonzero(mask) == mask.size
+    return bool(np.count_nonzero(mask) == mask.size)
 
 
 def compared(machine: Lanes, traits: int, exact: Lanes, cause: Lanes) -> Value:

@@ -4,6 +4,7 @@ It has a function `failing`, which makes the failing call on real memory. If the
 came from another run, `sound` makes that one. Both are written from their variations alone.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,6 @@ from ...run.layouts import Filled
 from ...run.memory.kinds import FencedMemory
 from ...run.runner import Runner
 from ...run.upstream import UnevenUpstream
-from ...run.variation import Mode
 from ...steps import Observation
 from . import helpers
 from .assertions import Assertions, ends_of
@@ -25,6 +25,7 @@ from .saving import Reproducer, save
 from .script import Script
 
 _RACE_REPEATS = 20
+_AUTOTUNER_IMPORTS = "import triton\nfrom unittest import mock"
 _SANITIZE = (
     "# A read whose value goes unused shows only under compute-sanitizer, with the framework's "
     "pool off."
@@ -43,10 +44,11 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
     variation, example, writer = failed.variation, runner.example, CallWriter(script, runner)
     mode, poisoning = variation.mode, Poisoning(runner, probe, failed)
     plan = Plan(variation.layouts, mode, ends_of(failed), name2gap=poisoning.gaps())
+    chosen = failed.outcome.triton.chosen
     for difference in failed.verdict.differences[:1]:
         slopes = variation.oracle.name2expected.get(difference.name)
         if isinstance(slopes, Slopes) and np.isfinite(difference.error):
-            return _by_differences(script, writer, plan, difference.name, slopes)
+            return _by_differences(script, writer, plan, difference.name, slopes, chosen)
     assertions = Assertions(script, failed, example.call.reference)
     if not mode.wave_size:  # A script cannot choose the size of its waves.
         assertions.choose()
@@ -54,13 +56,13 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
     functions, steps = [], []
     if source := assertions.source:
         sound = Plan(source.layouts, source.mode, source.name2end, assertions.name2expression)
-        functions.append(writer.function("sound", sound))
-        if mode.tuning is not None:
-            steps.append("sound()  # The autotuners choose.")
+        steering = _steering(script, source.configurations)
+        functions.append("\n".join([*steering, writer.function("sound", sound)]))
         steps.append("expected = sound()")
     elif mode.stream:
         plain = Plan(plan.layouts, replace(mode, stream=None), plan.name2end)
-        functions.append(writer.function("warm_up", plain))
+        steering = _steering(script, chosen)
+        functions.append("\n".join([*steering, writer.function("warm_up", plain)]))
         steps.append("warm_up()  # A first call may compile, and wait for the GPU.")
     returned = {name: name for name in assertions.got}
     plan = replace(plan, returned=returned, copied=assertions.copied, is_fenced=poisoning.is_fenced)
@@ -68,7 +70,8 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
         poisoning.define_fence(script)
     if poisoning.has_zones:
         writer.define_guarded()
-    decorators = [*poisoning.decorators(script), *_steering(script, mode)]
+    steering = _tuning_afresh(script) if mode.tuning == "afresh" else _steering(script, chosen)
+    decorators = [*poisoning.decorators(script), *steering]
     functions.append("\n".join([*decorators, writer.function("failing", plan)]))
 
     call = [*poisoning.pool_lines(), "got = failing()" if assertions.lines else "failing()"]
@@ -84,20 +87,23 @@ def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> li
     return [*functions, "\n".join([*remarks, *steps])]
 
 
-def _steering(script: Script, mode: Mode) -> list[str]:
-    """Return the decorator that makes Triton's autotuners do as they did in the check."""
-    if mode.tuning is None:
+def _steering(script: Script, chosen: Sequence[str]) -> list[str]:
+    """Return a decorator, as a bug may need one configuration, and timing them all takes long."""
+    if not chosen:
         return []
-    script.imports("import triton\nfrom unittest import mock")
-    if mode.tuning == "afresh":
-        script.define(helpers.TUNING_AFRESH)
-    else:
-        script.define(helpers.WITH_CONFIGURATION.format(number=mode.tuning))
+    script.imports(_AUTOTUNER_IMPORTS)
+    script.define(helpers.WITH_CONFIGURATIONS)
+    return ["@with_configurations(", *(f"    {each!r}," for each in chosen), ")"]
+
+
+def _tuning_afresh(script: Script) -> list[str]:
+    script.imports(_AUTOTUNER_IMPORTS)
+    script.define(helpers.TUNING_AFRESH)
     return ['@mock.patch.object(triton.runtime.Autotuner, "run", steered)']
 
 
 def _by_differences(
-    script: Script, writer: CallWriter, plan: Plan, name: str, slopes: Slopes
+    script: Script, writer: CallWriter, plan: Plan, name: str, slopes: Slopes, chosen: Sequence[str]
 ) -> list[str]:
     """The script takes the central differences itself, as either pass may be the wrong one."""
     upstream, moved = plan.mode.upstream, name.removesuffix(".grad")
@@ -114,7 +120,7 @@ def _by_differences(
     script.define(helpers.HOST)
     script.define(helpers.CHECK_SLOPES)
     return [
-        function,
+        "\n".join([*_steering(script, chosen), function]),
         f"check_slopes({name!r}, {values}, {script.values('directions', directions)}, "
         f"{slopes.slopes[0].step}, {{{weights}}}, rtol={slopes.tolerance.rtol}, "
         f"atol={slopes.least_allowed:.3g})",

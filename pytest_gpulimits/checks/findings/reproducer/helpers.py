@@ -157,16 +157,15 @@ class Alias(torch.autograd.Function):
     backward = staticmethod(lambda context, gradient: gradient)
 '''
 
-WITH_CONFIGURATION = '''
-def steered(tuner, *args, run=triton.runtime.Autotuner.run, **kwargs):
-    """Give each autotuner its configuration {number}, counted from 0, if that compiles."""
-    tuner.nargs = dict(zip(tuner.arg_names, args))
-    configs = tuner.prune_configs(dict(kwargs)) if len(tuner.configs) > 1 else tuner.configs
-    try:
-        with mock.patch.object(tuner, "configs", [configs[{number} % len(configs)]]):
+WITH_CONFIGURATIONS = '''
+def with_configurations(*chosen, run=triton.runtime.Autotuner.run):
+    """Give these autotuned kernels the configurations that they had in the check."""
+    def steered(tuner, *args, **kwargs):
+        name = tuner.base_fn.__name__
+        configs = [each for each in tuner.configs if f"{name} with {each}" in chosen]
+        with mock.patch.object(tuner, "configs", configs or tuner.configs):
             return run(tuner, *args, **kwargs)
-    except triton.TritonError:
-        return run(tuner, *args, **kwargs)
+    return mock.patch.object(triton.runtime.Autotuner, "run", steered)
 '''
 
 TUNING_AFRESH = '''

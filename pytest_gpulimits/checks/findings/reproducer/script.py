@@ -18,7 +18,17 @@ _RESERVED = {
     *("op", "reference", "result", "data", "got", "expected", "sound", "failing", "ends", "late"),
     *("graph", "stream", "zones", "check", "host", "check_slopes", "guarded", "poisoned"),
     *("steered", "Alias", "mock", "sys", "functools", "numpy", "torch", "cupy", "jnp", "triton"),
-    *("new_module", "new_object", "warm_up", "fenced", "Fence", "Pages", "ctypes", "weakref"),
+    *(
+        "new_module",
+        "new_object",
+        "warm_up",
+        "with_configurations",
+        "fenced",
+        "Fence",
+        "Pages",
+        "ctypes",
+        "weakref",
+    ),
     *("driver", "TorchDispatchMode", "tree_map_only", "zone", "value", "has_nan", "ALIGNMENT"),
 }
 
