@@ -23,6 +23,7 @@ RUN_BY_CI = "pip install .", "pip install tox", "tox", "pip install -e . --group
 
 ON_A_GPU = [pytest.mark.needs_real_gpu, pytest.mark.only_hardware("nvidia")]
 DRY_RUN = [pytest.mark.triton, pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")]
+WITH_LIGER = pytest.mark.only_hardware(packages={"liger-kernel": "==0.8.7"})
 
 
 def blocks(language):
@@ -35,6 +36,7 @@ def blocks(language):
                 session = next_text if next_kind == "console" else ""
                 marks = ON_A_GPU if re.search("^import (torch|cupy)", text, re.M) else []
                 marks = DRY_RUN if "--gpu-dry-run" in session else marks
+                marks = [*marks, WITH_LIGER] if "from liger_kernel" in text else marks
                 yield pytest.param(text, session, id=f"{page.name}-{number}", marks=marks)
 
 
@@ -52,9 +54,14 @@ def test_python(pytester, source, session):
     if not session:
         outcomes = pytester.runpytest_subprocess("--gpu-emulate=sm_90").parseoutcomes()
         assert list(outcomes) == ["passed"]
-    for run in session.split("$ pytest ")[1:]:
+    for run in re.split(r"^\$ ", session, flags=re.M)[1:]:
         command, *lines = run.splitlines()
-        result = pytester.runpytest_subprocess(*shlex.split(command))
+        program, *args = shlex.split(command)
+        if program == "pytest":
+            result = pytester.runpytest_subprocess(*args)
+        else:
+            assert program == "gpulimits"
+            result = pytester.run(sys.executable, "-m", "pytest_gpulimits.cli", *args)
         patterns = [".*".join(map(re.escape, line.split("..."))) + "$" for line in lines]
         result.stdout.re_match_lines(patterns)
 
@@ -105,7 +112,7 @@ def test_command(pytester, monkeypatch, command):
         result = pytester.run(sys.executable, "-m", "pytest_gpulimits.cli", *args)
         notes = ["1 test faulted, so the peak of that run was ignored:"] * ("rules" in args)
         assert (result.ret, result.errlines[:1]) == ("--fail-never-ran" in args, notes)
-    elif command in ("python -m benchmarks merging", "python -m benchmarks emulator overhead"):
+    elif re.fullmatch("python -m benchmarks (checking|merging|emulator overhead)", command):
         # These take minutes, so only the name is tried.
         result = pytester.run(sys.executable, *args[:-1], "none")
         result.stderr.fnmatch_lines([f"there is no benchmark 'none'; name any of *{args[-1]}*"])
