@@ -23,10 +23,11 @@ from pytest_gpulimits.frameworks import framework_of
 from pytest_gpulimits.frameworks.toolkits import toolkit_for
 from pytest_gpulimits.hardware.native.process import synchronize
 from pytest_gpulimits.hardware.specs.profiles import profile
-from pytest_gpulimits.triton.capture import compat, pretend, tensors
+from pytest_gpulimits.triton.capture import compat, tensors
 from pytest_gpulimits.triton.capture.interception import Interception, PendingLaunch
 from pytest_gpulimits.triton.capture.tuning import steering
 from pytest_gpulimits.triton.capture.watch import Stop, Watch
+from pytest_gpulimits.triton.dry import pretend
 
 from .triton_ops import NAME2OP
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import os
 import re
 import threading
 import time
@@ -20,6 +19,7 @@ from ..exceptions import (
     UnsupportedError,
     is_explained,
 )
+from ..hardware.cores import cores
 from ..hardware.specs.records import Dim3
 from ..sources import Site
 from . import races
@@ -140,7 +140,7 @@ class EmulatedKernel:
 
     def run(self, launch: KernelLaunch) -> None:
         with self._native(launch) as native:
-            self._run(self._library, native, launch, _cores())
+            self._run(self._library, native, launch, cores())
 
     def run_finding_races(self, launch: KernelLaunch) -> LaunchRaces:
         """Run the launch under the race detector, as far as that follows it, and then the rest."""
@@ -282,7 +282,3 @@ def _user_errors(output: str) -> str:
             "Name one __global__ void function, with any template arguments, as in 'scale<float>'"
         )
     return f"{output[: ours.start() if ours else None].rstrip()}\n{_LIMITATIONS}"
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -14,7 +14,7 @@ from .reporting.selection import uses_gpu_check
 from .state import run_key
 
 if TYPE_CHECKING:
-    from ..triton.capture.dry_run import DryRun
+    from ..triton.dry.dry_run import DryRun
 
 _started_key = pytest.StashKey[bool]()
 
@@ -24,7 +24,7 @@ def start(config: pytest.Config, settings: Settings) -> None:
     if not (settings.dry_run and settings.emulate) or config.stash.get(_started_key, False):
         return
     try:
-        from ..triton.capture.dry_run import DryRun
+        from ..triton.dry.dry_run import DryRun
     except ImportError as error:
         raise pytest.UsageError(
             f"--gpu-dry-run needs Triton, and torch 2.4 or later, whose CPU build will do: {error}"

@@ -1,7 +1,5 @@
 """The choice of blocks for some rows of a long axis."""
 
-import math
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +16,7 @@ def test_the_blocks_of_a_row_are_chosen(length, tile, axis, is_reversed, data):
     blocks = BlockSample(length, (range(row, row + 1),)).blocks(as_launch(tuple(grid), 1))
     linear = index[0] + grid[0] * (index[1] + grid[1] * index[2])
     assert any(linear in each for each in blocks)
-    assert sum(map(len, blocks)) < math.prod(grid) / 50
+    assert sum(map(len, blocks)) < 1200
 
 
 def test_a_small_grid_runs_whole():

@@ -10,7 +10,7 @@ def arch():
 
 @pytest.fixture
 def dry_run(arch):
-    from pytest_gpulimits.triton.capture.dry_run import DryRun
+    from pytest_gpulimits.triton.dry.dry_run import DryRun
 
     run = DryRun(profile(arch))
     with run.installed():

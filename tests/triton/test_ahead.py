@@ -8,9 +8,10 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-from pytest_gpulimits.triton.capture import ahead, compat, on_gpu, pretend, tensors  # noqa: E402
+from pytest_gpulimits.triton.capture import ahead, compat, on_gpu, tensors  # noqa: E402
 from pytest_gpulimits.triton.capture.rehearsal import rehearsing  # noqa: E402
 from pytest_gpulimits.triton.capture.tuning import steering  # noqa: E402
+from pytest_gpulimits.triton.dry import pretend  # noqa: E402
 
 pytestmark = [
     pytest.mark.triton,

@@ -7,7 +7,7 @@ from pytest_gpulimits.hardware.specs.profiles import profile
 pytest.importorskip("torch")
 pytest.importorskip("triton")
 
-from pytest_gpulimits.triton.capture import pretend
+from pytest_gpulimits.triton.dry import pretend
 
 pytestmark = pytest.mark.triton
 

@@ -18,9 +18,9 @@ from ...launch import current
 from ...launch.device import Device, machine_of
 from ...machine.usage import usage
 from ...triton.capture import tensors
-from ...triton.capture.dry_run import DryRun
 from ...triton.capture.on_gpu import evaluating_only
 from ...triton.capture.watch import NEAR_BYTES, Watch
+from ...triton.dry.dry_run import DryRun
 from ..call.argument import Argument
 from ..oracles.results import Result
 from . import errors

@@ -18,7 +18,7 @@ from .compat import CompilerInput, patched
 from .interception import Interception, PendingLaunch
 from .kept import KeptKernel
 from .on_gpu import Preview, given_tensors
-from .tensors import ShapesOnly, forget_values, holds_integers, is_affordable, is_known
+from .tensors import ShapesOnly, any_unknown, forget_values, holds_integers, is_affordable, is_known
 from .watch import MOST_LAUNCHES, NEAR_BYTES, Stop, stoppable
 
 __tracebackhide__ = is_explained
@@ -43,14 +43,10 @@ class Rehearsal(Preview):
 
     def has_left_wrong_values(self) -> bool:
         """Whether the op has kept floats that were not computed, as in a cache of its own."""
-
-        def any_unknown() -> bool:
-            return any(not is_known(torch.empty(0, device=e.device).set_(e)) for e in self.floats)
-
-        if not any_unknown():
+        if not any_unknown(self.floats):
             return False
         gc.collect()
-        return any_unknown()
+        return any_unknown(self.floats)
 
 
 class _NotingStorages(ShapesOnly):

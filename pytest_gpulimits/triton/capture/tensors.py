@@ -3,7 +3,7 @@
 import mmap
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -35,6 +35,10 @@ def forget_values(tensor: Any) -> None:
 def is_known(tensor: Any) -> bool:
     """Whether the tensor holds the values that it would hold on a GPU."""
     return tensor.untyped_storage() not in _unknown
+
+
+def any_unknown(storages: Iterable[Any]) -> bool:
+    return any(each in _unknown for each in storages)
 
 
 def noting_addresses() -> AbstractContextManager[Any]:

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from ...exceptions import InputError, UnsupportedError, is_explained
 from ...hardware.specs.profiles import profile
 from ...hardware.specs.records import DeviceInfo
-from . import compat, kept, passing, pretend, stand_ins
-from .interception import Interception, PendingLaunch
+from ..capture import compat, kept
+from ..capture.interception import Interception, PendingLaunch
+from ..capture.tensors import ShapesOnly, is_known, noting_addresses, untouched
+from ..capture.watch import Watch, stoppable
+from . import passing, pretend, stand_ins
 from .plain_tests import PlainTest
-from .tensors import ShapesOnly, is_known, noting_addresses, untouched
-from .watch import Watch, stoppable
 
 __tracebackhide__ = is_explained
 

@@ -10,7 +10,7 @@ from torch.utils._device import DeviceContext
 
 from ...frameworks.torch_eager import eager_compile
 from ...hardware.specs.records import DeviceInfo
-from .compat import Patch
+from ..capture.compat import Patch
 
 _CUDA_VERSION = "12.8"
 

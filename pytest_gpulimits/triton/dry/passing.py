@@ -10,11 +10,11 @@ import torch
 import triton
 from torch.utils._python_dispatch import _disable_current_modes
 
+from ..capture.binding import RefusedByTriton
+from ..capture.interception import PendingLaunch
+from ..capture.launches import write_integers, written_by
+from ..capture.tensors import ShapesOnly, forget_values, untouched
 from . import pretend
-from .binding import RefusedByTriton
-from .interception import PendingLaunch
-from .launches import write_integers, written_by
-from .tensors import ShapesOnly, forget_values, untouched
 
 # A test's own inputs are computed up to this size, as their values go into its checks.
 _MOST_FLOATS = 2**22

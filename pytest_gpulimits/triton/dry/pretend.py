@@ -14,8 +14,8 @@ from ...exceptions import UnsupportedError
 from ...hardware.specs.other_card import capability, driver_name
 from ...hardware.specs.profiles import ARCHS
 from ...hardware.specs.records import DeviceInfo
-from .compat import Patch
-from .tensors import is_known, unknown_values
+from ..capture.compat import Patch
+from ..capture.tensors import is_known, unknown_values
 
 _HIP_VERSION = "7.0.0"
 
