@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ...hardware.cores import workers
 from ...hardware.specs.records import Holding
 from ...hardware.specs.sizes import format_size
 from ...ledger.account import Account, Refusal
@@ -23,6 +24,8 @@ from .running import GpuTest
 
 # A wait is announced once it is long enough to be taken for a hang.
 _QUIET_SECONDS = 5
+# A worker's context grows with the kernels that it loads, and its libraries keep workspaces.
+_CONTEXTS_PER_WORKER = 1.5
 
 
 def claim(run: RunState, test: GpuTest) -> None:
@@ -31,9 +34,19 @@ def claim(run: RunState, test: GpuTest) -> None:
 
 
 def ceiling(run: RunState, test: GpuTest | None) -> int:
-    """Return the most that `claiming_more` could grant."""
-    vram = test and test.requirements.vram
-    return (vram and vram.nbytes) or run.machine.usable_memory() or 0
+    """Return the most that `claiming_more` grants.
+
+    It leaves room for the other workers. A claim that fits only once they keep nothing would wait
+    until the run's end.
+    """
+    vram, machine = test and test.requirements.vram, run.machine
+    if vram and vram.nbytes:
+        return vram.nbytes
+    usable, total = machine.usable_memory() or 0, machine.device.total_memory or 0
+    if workers() == 1 or not total:
+        return usable
+    held = int(workers() * _CONTEXTS_PER_WORKER * machine.context_bytes())
+    return min(usable, max(total - held, total // 2))
 
 
 @contextmanager

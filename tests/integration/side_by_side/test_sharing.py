@@ -253,6 +253,21 @@ def test_a_test_may_reserve_more_as_it_runs(card):
     card.run(source, "-k", "ceiling").assert_outcomes(passed=1)
 
 
+def test_what_a_test_may_reserve_fits_beside_the_other_workers(card):
+    source = """
+        from pytest_gpulimits.launch.current import reservable, reserving
+
+        @pytest.mark.needs_real_gpu
+        @pytest.mark.parametrize("n", range(2))
+        def test_all(gpu_device, n):
+            meet(f"began{n}", f"began{1 - n}")
+            with reserving(reservable()) as granted:
+                assert granted and reservable() > TOTAL * 9 // 10
+            meet(f"ended{n}", f"ended{1 - n}")
+    """
+    card.run(source, "-n2", "--dist=worksteal").assert_outcomes(passed=2)
+
+
 def test_a_lone_rank_uses_the_ledger(card, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "1")
     card.run(HOLD.format(count=2, percent=60), "-n2").assert_outcomes(passed=2)
