@@ -204,3 +204,14 @@ def test_an_indexed_axis_is_not_cut_below_its_indices():
     result = limits(lambda x, at: x[:, at], normal(3, 64), np.array([40, 2, 9, 17]), only="shapes")
     assert not by_verdict(result, "refused")
     assert "shapes: axis 1 of x at length 56" in [f"shapes: {each.what}" for each in result.trials]
+
+
+def test_a_table_is_not_cut_short_with_an_axis_that_has_its_length_by_chance():
+    def rotate(x, table):
+        """`x` is (batch, time, heads, width), and `table` has a row for each time."""
+        _, time, _, width = x.shape
+        rows = beyond(table.reshape(-1), time * width).reshape(time, 1, width)
+        return x * rows
+
+    result = limits(rotate, normal(1, 2, 2, 8), normal(2, 8), only="shapes")
+    assert "shapes: axis 2 of x at length 1" in by_verdict(result, "passed")

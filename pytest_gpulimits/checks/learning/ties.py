@@ -47,7 +47,8 @@ def _ties(subject: Subject) -> Steps[list[Tie]]:
         else:
             found += yield from _guessed(subject, guess)
     axes2tie = {each.axes: each for each in found}
-    found = yield from _join_by_ratio(subject, _without_covered(list(axes2tie.values())))
+    found = yield from _without_chance_members(subject, list(axes2tie.values()))
+    found = yield from _join_by_ratio(subject, _without_covered(found))
     for place, tie in enumerate(found):
         if tie.fit is Fit.FOLLOWED and (yield from _has_unknown_integers(subject, tie.axes)):
             found[place] = replace(tie, fit=Fit.UNSURE)
@@ -150,6 +151,25 @@ def _with_integers(subject: Subject, axes: AxisSet) -> Steps[Tie]:
         if tie.can_change and tie.fit > best.fit:
             best = tie
     return best
+
+
+def _without_chance_members(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
+    """Take an axis that lies in several sets out of each one that fits as well without it.
+
+    A table of positions that is longer than need be does no harm, so it seems tied to any axis of
+    its length. Cutting it short along with that axis would make an invalid call.
+    """
+    for place, tie in enumerate(found):
+        axes = tie.axes
+        if not tie.can_change or axes.named or axes.is_segmented or axes.size == 1:
+            continue
+        others = [each.axes for each in found if each is not tie and each.can_change]
+        own = tuple(m for m in axes.members if all(m not in each.members for each in others))
+        if own and own != axes.members:
+            smaller = yield from fit_of(subject, replace(axes, members=own), may_halve=False)
+            if smaller.fit >= tie.fit:
+                found[place] = smaller
+    return found
 
 
 def _without_covered(found: Sequence[Tie]) -> list[Tie]:
