@@ -63,6 +63,11 @@ def run(options: argparse.Namespace) -> int:
     except InputError as error:
         raise InputError(f"--min: {error}") from None
     runs = list(map(_read, options.records))
+    if options.accept and not any(each.tests for each in runs):
+        raise InputError(
+            "the records hold no GPU test, so there is nothing to accept; "
+            "look at the output of the pytest run that wrote them"
+        )
     id2peak = gather_peaks(runs)
     if not options.accept and all(peak.nbytes is None for peak in id2peak.values()):
         raise InputError(

@@ -118,6 +118,14 @@ def test_accepted_findings_pass_a_new_one_fails_and_a_mended_one_is_removed(chec
     assert accept("sm_90.json") == []
 
 
+def test_a_record_of_no_test_is_refused(check, capsys):
+    check("strides", "no_such_folder")
+    capsys.readouterr()
+    assert main(["rules", "sm_90.json", "--accept", "--update", str(FILE)]) != 0
+    assert "the records hold no GPU test" in capsys.readouterr().err
+    assert not FILE.exists()
+
+
 def test_a_known_finding_hides_nothing_else(check, capsys):
     mark = '@pytest.mark.known_findings("op:strided-w", reason="see the tracker")'
     check("strides assertion", mark=mark).assert_outcomes(failed=1, passed=1)
