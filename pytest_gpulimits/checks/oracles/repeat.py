@@ -63,8 +63,7 @@ class Relation:
         if not self.power:
             return True
         least, largest = value_range(self.reference.dtype)
-        values = self.reference.values
-        peak = abs(values[np.isfinite(values)] * 1.0).max(initial=0) * self.scale(repeats)
+        peak = self.reference.peak * self.scale(repeats)
         return bool(not peak or least <= peak < largest / _HEADROOM)
 
     def source(self, axis: int, indices: NDArray[np.int64], size: int) -> NDArray[np.int64]:

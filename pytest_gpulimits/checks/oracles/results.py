@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -92,6 +93,11 @@ class Result:
     @property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.values).all())
+
+    @cached_property
+    def peak(self) -> float:
+        """The largest finite magnitude of the `values`, or 0."""
+        return float(abs(self.values[np.isfinite(self.values)] * 1.0).max(initial=0))
 
     def position(self, at: Sequence[int]) -> Sizes:
         """Return the index in the whole array of `values[at]`."""

@@ -12,7 +12,6 @@ from ...call.axis_sets import listed
 from ...learning.growth import Growth
 from ...learning.resized import MAY_BE_TIED, NAME_THE_AXES
 from ...learning.subject import Subject
-from ...oracles.closeness import is_telling
 from ...oracles.difference import GROSS
 from ...oracles.oracle import Oracle
 from ...oracles.repeat import Relation, Repeated
@@ -178,7 +177,7 @@ class GrowingCalls:
                 name2doubt[name] = base.name2doubt[name]
             elif _may_hold_positions(relation, growth.lengths[0]):
                 name2doubt[name] = _MAY_BE_POSITIONS
-            elif not (growth.is_row_wise or is_telling(relation.reference.values, 0)):
+            elif not (growth.is_row_wise or relation.reference.peak):
                 name2doubt[name] = _DEGENERATE
             elif may_choose and name in subject.at_a_jump:
                 name2doubt[name] = _AT_A_JUMP
