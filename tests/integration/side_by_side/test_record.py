@@ -116,11 +116,23 @@ def test_one_run_may_span_machines(card):
     }
 
 
+# An xdist worker starts the next test before the controller has heard of the last one.
+NOTE_THE_FIRST_REPORT = """
+import os, pathlib
+
+def pytest_runtest_logfinish():
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        pathlib.Path("heard").touch()
+"""
+
+
 @pytest.mark.parametrize("options", [[], ["-n1"], ["--gpu-isolate"]])
 def test_after_ctrl_c(card, options):
     card.write("pytestmark = needs(1)\ndef test_a(): pass\ndef test_b(): meet('inside', 'never')")
+    (card.path / "conftest.py").write_text(NOTE_THE_FIRST_REPORT)
     run = card.start_run("--gpu-report=run.json", *options)
     card.wait_for("inside")
+    card.wait_for("heard")
     os.killpg(run.pid, signal.SIGINT)
     run.wait(60)
     record, tests = by_name(card)
