@@ -26,6 +26,7 @@ class Failure:
         is_stray: Whether it may touch memory that is not its own, which no op should be let do.
         fix: What would mend it, if that follows from the kind of failure.
         cause: The calls that fail, as in "any transposed weight". None if the trial says it best.
+        is_at_limit: Whether an integer wraps or a launch breaks a limit, whatever the values are.
     """
 
     id: str
@@ -37,6 +38,7 @@ class Failure:
     is_stray: bool
     fix: str | None
     cause: str | None = None
+    is_at_limit: bool = False
 
 
 @dataclass(frozen=True)

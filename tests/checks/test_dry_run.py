@@ -62,11 +62,17 @@ def test_a_sound_op_passes(run, name):
     assert run.tests[name] == ("passed", "")
 
 
+@pytest.mark.parametrize("name", ["axes", "grid"])
+def test_a_broken_limit_is_not_put_down_to_a_wrong_guess(run, name):
+    outcome, message = run.tests[name]
+    assert outcome == "failed"
+    assert "cannot grow by repeating it" not in message
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
         ("axes", place("# the row's start")),
-        ("axes", "cannot grow by repeating it, name the axes that can grow with axes=."),
         ("backward", place("# the row's start")),
         ("custom_op", place("# the row's start")),
         ("temporary", "past 2^31 elements of a temporary"),

@@ -101,6 +101,7 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         is_stray=is_stray,
         fix=_fix(outcome, found, is_stray=is_stray),
         cause=causes.of_changes(found, variation),
+        is_at_limit=symptom is Status.OVERFLOW or bool(outcome.limit),
     )
 
 

@@ -64,7 +64,8 @@ def of_limits(
     findings = findings_of(trials, known)
     if new := _new(findings):
         advice = [_how_to_accept(new), *_how_to_skip(new, skipped)]
-        if guessed and any(way.probe == "axes" for each in new for way in each.ways):
+        unexplained = [each for each in new if not each.failure.is_at_limit]
+        if guessed and any(way.probe == "axes" for each in unexplained for way in each.ways):
             advice.insert(0, f"If that axis cannot grow by repeating it, {NAME_THE_AXES}.")
         return AssertionError("\n\n".join([*_paragraphs(findings), "\n".join(advice)]))
     unchecked = _with(trials, NOT_CHECKED)
