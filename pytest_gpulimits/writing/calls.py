@@ -113,7 +113,7 @@ def _leaves(name: str, value: Any, seen: Surroundings, depth: int = 0) -> Iterat
         children = value
     elif isinstance(value, tuple | list):
         children = dict(enumerate(value[:MOST_ITEMS]))
-    elif isinstance(value, SimpleNamespace) or is_record(value):
+    elif isinstance(value, SimpleNamespace) or _is_dataclass(value):
         children = fields_of(value)
     if children is None or depth > MOST_DEPTH:
         yield name, value
@@ -124,8 +124,15 @@ def _leaves(name: str, value: Any, seen: Surroundings, depth: int = 0) -> Iterat
         yield from _leaves(path, item, seen, depth + 1)
 
 
-def is_record(value: object) -> bool:
+def _is_dataclass(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is a dataclass that is made from its fields. A subclass may take others."""
+    if not _is_dataclass(value):
+        return False
+    return inspect.signature(type(value)).parameters.keys() <= value.__dataclass_fields__.keys()
 
 
 def fields_of(value: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from .records import ExampleCall
 MOST_CASES = 4  # Of one test function.
 MOST_EXAMPLES = 6  # Of one op.
 MOST_INNER_EXAMPLES = 2  # Of an op that its package does not export.
+_SMALL_ELEMENTS = 2**23  # A larger example is slow to check, so it serves only as an op's first.
 _LEAST_CASES = 2  # The first may skip itself.
 # An axis of length 1 hides strides and ties, so it counts as this long. An empty one shows nothing.
 _LENGTH2COST = {1: 16, 0: 2**20}
@@ -95,8 +96,10 @@ def choose_examples(
     for op, ranked in op2calls.items():
         written = op2written.get(op, [])
         most = MOST_INNER_EXAMPLES if is_inner(ranked[0], exporting) else MOST_EXAMPLES
-        places = _covering([each.options for each in ranked], written)
-        chosen += [ranked[place] for place in places][: max(0, most - len(written))]
+        first = None if written else ranked[0]
+        usable = [each for each in ranked if each is first or each.elements <= _SMALL_ELEMENTS]
+        places = _covering([each.options for each in usable], written)
+        chosen += [usable[place] for place in places][: max(0, most - len(written))]
     return chosen
 
 

@@ -44,6 +44,7 @@ class Description:
 
     Attributes:
         is_faithful: Whether each array's values will be like its own.
+        _elements: How many its arrays have in all.
         _arguments: What `gpu_check.limits` is given.
         _setup: The statements that come first.
         _id2variable: The variable of each array and module, so that one given twice stays one.
@@ -53,7 +54,7 @@ class Description:
 
     def __init__(self, call: SeenCall, outline: CallOutline, seen: Surroundings) -> None:
         self._op, self.outline, self._seen = call.op, outline, seen
-        self.is_faithful = True
+        self.is_faithful, self._elements = True, 0
         self._imports: set[Import] = set()
         self._setup: list[Code] = []
         self._name2array: dict[str, archive.SavedArray] = {}
@@ -91,6 +92,7 @@ class Description:
             tuple(self._arguments),
             self._context,
             base64.b64encode(archive.pack(self._name2array)).decode(),
+            self._elements,
         )
 
     def _variable(self, name: str) -> str:
@@ -198,14 +200,19 @@ class Description:
         return self._constructor(function, name, (), arguments, depth)
 
     def _save(self, name: str, array: Any, framework: Framework) -> archive.SavedArray:
-        elements = sum(math.prod(each.shape) for each in [array, *self._name2array.values()])
-        if elements > _MOST_ELEMENTS:
+        """Keep the array for the data file, and note if its values will be unlike its own."""
+        self._elements += math.prod(array.shape)
+        if self._elements > _MOST_ELEMENTS:
             raise CannotWrite("its arrays have over 2^28 elements, and an example must be small")
         emulated, is_known = self._seen.emulated, self._seen.is_known
         saved, is_faithful = take(name, array, framework, emulated=emulated, is_known=is_known)
         if not is_faithful:
             self.is_faithful = False
-            self._setup.append(f"# {name} gets random values, which may be unlike the test's.")
+            variable, is_state, _ = name.partition(".")
+            what = f"Some of {variable}'s state" if is_state else name
+            comment = f"# {what} gets random values, which may be unlike the test's."
+            if comment not in self._setup:
+                self._setup.append(comment)
         saved = saved._replace(requires_grad=saved.requires_grad and tracks_gradients())
         self._name2array[name] = saved
         return saved
@@ -265,6 +272,11 @@ def _constructor_arguments(value: Any, fields: Mapping[str, Any]) -> dict[str, A
         }
         if isinstance(value, tuple) or is_record(value):
             return given
-        return given if vars(type(value)(**given)) == vars(value) else None
+        return given if _public(type(value)(**given)) == _public(value) else None
     except Exception:  # The class is the user's, and may refuse in any way.
         return None
+
+
+def _public(value: object) -> dict[str, Any]:
+    """Return an object's attributes, but for those in which it or its users keep notes."""
+    return {key: item for key, item in vars(value).items() if not key.startswith("_")}

@@ -40,6 +40,7 @@ class ExampleCall(NamedTuple):
     arguments: the code for what `gpu_check.limits` is given, for `source.from_plain`.
     context: a context manager that the call was made in, or "".
     data: its data file, in base64.
+    elements: how many its arrays have in all.
     """
 
     op: OpName
@@ -52,6 +53,7 @@ class ExampleCall(NamedTuple):
     arguments: tuple[Any, ...]
     context: str
     data: str
+    elements: int
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "ExampleCall":

@@ -13,7 +13,7 @@ from pytest_gpulimits.writing.data.taking import CannotWrite, take
 
 
 def taken(array):
-    return take("x", array, framework_of(array), emulated=False, is_known=bool)[0]
+    return take("x", array, framework_of(array), emulated=False, is_known=lambda _: True)[0]
 
 
 def rebuilt(array):
@@ -70,6 +70,13 @@ def test_large_floats_take_little_room_and_keep_their_kind(shape, make, holds):
 )
 def test_floats_with_a_pattern_are_exact(array):
     np.testing.assert_array_equal(rebuilt(array), array)
+
+
+def test_a_trained_parameter_is_not_kept_exactly():
+    torch = pytest.importorskip("torch")
+    weight = torch.nn.Parameter(torch.from_numpy(np.tril(noise(64, 64))))
+    assert taken(weight).values.kind == "between"
+    assert taken(weight.requires_grad_(False)).values.kind == "exact"
 
 
 @pytest.fixture

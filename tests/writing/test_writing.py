@@ -116,6 +116,30 @@ def test_writing_and_writing_again(pytester, folder):
     assert file.read_text(encoding="utf-8") == text
 
 
+SUBCLASS = """
+class Wide(Config):
+    def __init__(self, width=1, **more):
+        self.width = width
+        super().__init__(**{"factor": 1.0, **more})
+"""
+
+USES_THE_SUBCLASS = """
+import numpy as np
+from lib.ops import Wide, scale
+
+def test_scale():
+    config = Wide(width=7)
+    config._seen = True
+    scale(np.ones(3), config)
+"""
+
+
+def test_a_dataclass_s_subclass_keeps_what_its_own_constructor_takes(pytester, folder):
+    pytester.makepyfile(**{"lib/ops": OPS + SUBCLASS, "tests/test_ops": USES_THE_SUBCLASS})
+    pytester.runpytest_subprocess(*WRITE)
+    assert "config = Wide(width=7)\n" in (folder / "test_lib_ops.py").read_text("utf-8")
+
+
 def test_the_files_pass_ruff(pytester, folder, assert_passes_ruff):
     pytester.runpytest(*WRITE)
     assert_passes_ruff(folder)

@@ -64,18 +64,20 @@ def take(
         raise CannotWrite(f"{name} is a {type(array).__name__} that is not plain strided numbers")
     shape, kind = tuple(array.shape), framework.kind(array.dtype)
     dtype = framework.label(array.dtype)
+    needs_gradient = bool(getattr(array, "requires_grad", False))
     if is_traced(array) or (framework.name == "torch" and not is_known(array)):
         if kind != "f":
             raise CannotWrite(f"the values of {name} were not computed, and may be indices")
         saved, is_faithful = values.unknown_values(), False
     elif kind == "f" or (dtype in ("int8", "uint8") and math.prod(shape) > values.SAMPLE_ELEMENTS):
         sample = array[tuple(map(slice, values.sample_shape(shape)))] if shape else array
-        saved, is_faithful = values.summarise(_on_host(sample, framework), shape)
+        is_trained = needs_gradient and isinstance(array, sys.modules["torch"].nn.Parameter)
+        on_host = _on_host(sample, framework)
+        saved, is_faithful = values.summarise(on_host, shape, is_trained=is_trained)
     else:
         saved, is_faithful = _exact(name, array, framework), True
     is_xp = framework.name == ("numpy" if emulated else "cupy")
     stays_on_host = framework.on_host and not emulated
-    needs_gradient = bool(getattr(array, "requires_grad", False))
     name = "xp" if is_xp else framework.name
     return SavedArray(name, stays_on_host, shape, dtype, needs_gradient, saved), is_faithful
 

@@ -65,14 +65,17 @@ def sample_shape(shape: Shape) -> Shape:
     return tuple(sizes)
 
 
-def summarise(sample: Any, shape: Shape) -> tuple[SavedValues, bool]:
-    """Return what to keep of an array of data, and whether that keeps any pattern that it has."""
+def summarise(sample: Any, shape: Shape, *, is_trained: bool = False) -> tuple[SavedValues, bool]:
+    """Return what to keep of an array of data, and whether that keeps any pattern that it has.
+
+    No op can rely on a pattern in an array that `is_trained`, as a step of training ends it.
+    """
     if math.prod(shape) <= _FEW_ELEMENTS:
         return SavedValues("exact", sample), True
     values = sample.astype(np.float64)
     is_finite = bool(np.isfinite(values).all())
     with np.errstate(all="ignore"):
-        is_noise = is_finite and not (_has_pattern(values) or _has_pattern(abs(values)))
+        is_noise = is_finite and (is_trained or not any(map(_has_pattern, [values, abs(values)])))
         if not is_noise and math.prod(shape) <= SAMPLE_ELEMENTS:
             return SavedValues("exact", sample), True
         rows = _shared_measure(values) if is_finite else None
