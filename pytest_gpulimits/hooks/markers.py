@@ -17,7 +17,9 @@ _GPU_MARKER2HELP = {
     "host_memory": "(size, *, gib=None, bytes=None): skip unless the host has this much memory.",
     "skip_hardware": f"({_HARDWARE}): skip on any of these.",
     "only_hardware": f"({_HARDWARE}): skip on all but these.",
-    "xfail_hardware": f"({_HARDWARE}, strict=True, run=True, raises=None): a known bug on these.",
+    "xfail_hardware": (
+        f"({_HARDWARE}, strict=True, run=True, raises=None, findings=None): a known bug on these."
+    ),
     "known_findings": "(*ids, reason=None): these findings of gpu_check do not fail the test.",
     "clear_last_error": ": the test fails an allocation or a launch on purpose.",
     "fence": "(on=True): fence this test's allocations as --gpu-fence does, or opt out of that.",

@@ -12,11 +12,12 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-# Version 2 added the keys `ids`, `platform` and `packages`, and version 3 `known_findings`. Each
-# works in a file of any version: the number is there so that an older release asks for an upgrade.
+# Version 2 added the keys `ids`, `platform` and `packages`, and version 3 `known_findings` and
+# `findings`. Each works in a file of any version: the number is there so that an older release asks
+# for an upgrade.
 VERSION = 3
 # The least version for each key that `gpulimits rules` writes.
-KEY2VERSION = {"ids": 2, "known_findings": 3}
+KEY2VERSION = {"ids": 2, "known_findings": 3, "findings": 3}
 
 # Room for about 200,000 rules that name one test each.
 MAX_MIB = 32

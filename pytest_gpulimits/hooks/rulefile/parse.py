@@ -20,7 +20,7 @@ _MARKER2ARGUMENTS = {
     "needs_real_gpu": ("count",),
     "skip_hardware": KEYWORDS,
     "only_hardware": KEYWORDS,
-    "xfail_hardware": (*KEYWORDS, "strict", "run"),
+    "xfail_hardware": (*KEYWORDS, "strict", "run", "findings"),
 }
 _ARGUMENTS = sorted({name for names in _MARKER2ARGUMENTS.values() for name in names})
 

@@ -67,6 +67,7 @@ def expect_known_findings(
         from ...checks.findings.finding import findings_of
 
         if met := [each.id for each in findings_of(test.trials, known) if each.is_known]:
-            reason = f"known findings: {', '.join(met)}"
+            rules = dict.fromkeys(filter(None, map(test.requirements.known2reason.get, met)))
+            reason = "; ".join([f"known findings: {', '.join(met)}", *rules])
             outcomes.make_skipped(report, test.item, reason)
             report.wasxfail = reason

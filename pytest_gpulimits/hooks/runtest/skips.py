@@ -1,5 +1,7 @@
 """Act on skipping/decide.py's decision: add a test's xfail marks, and skip or fail it at set-up."""
 
+from dataclasses import replace
+
 import pytest
 
 from ...exceptions import InputError
@@ -25,10 +27,18 @@ def decide(run: RunState, item: pytest.Item, *, uses_device: bool) -> Decision:
     if missing := run.missing_gpu():
         return Decision(requirements, error=missing)
     skip = find_skip(requirements, run.machine, uses_device)
-    if skip is None:
-        for rule, reason in expected_failures(requirements, run.machine):
+    if skip:
+        return Decision(requirements, skip)
+    known2origin, known2reason = dict(requirements.known2origin), dict[str, str]()
+    for rule, reason in expected_failures(requirements, run.machine):
+        if not rule.findings:
             item.add_marker(pytest.mark.xfail(reason=reason, **rule.xfail_options))
-    return Decision(requirements, skip)
+        for each in rule.findings:
+            known2origin.setdefault(each, rule.origin)
+            known2reason.setdefault(each, reason)
+    if known2reason:
+        requirements = replace(requirements, known2origin=known2origin, known2reason=known2reason)
+    return Decision(requirements)
 
 
 def enforce(test: GpuTest) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...exceptions import InputError
 from ...hardware.specs.matching import HardwareQuery
-from .marks import Marker, check_keywords
+from .marks import Marker, check_keywords, finding_ids
 from .spelling import spell_example, spell_keyword
 
 _TEXT2EXAMPLE = {"reason": "why", "driver": "<12.5", "runtime": "<7.2", "memory": ">=16GiB"}
@@ -18,19 +18,23 @@ KEYWORDS = (*_TEXT2EXAMPLE, "platform", "packages")
 
 @dataclass(frozen=True)
 class HardwareRule:
-    """A skip_hardware, only_hardware or xfail_hardware marker. `origin` is as in `Marker`."""
+    """A skip_hardware, only_hardware or xfail_hardware marker. `origin` is as in `Marker`.
+
+    If it lists `findings`, those are known on its hardware, and no other failure is expected.
+    """
 
     marker: str
     query: HardwareQuery
     reason: str | None
     xfail_options: Mapping[str, Any]
     origin: str | None = None
+    findings: tuple[str, ...] = ()
 
 
 def read_hardware_rule(mark: Marker) -> HardwareRule:
     """Return the marker as a rule, or raise InputError."""
     xfail = {"strict": True, "run": True, "raises": None} if mark.name == "xfail_hardware" else {}
-    check_keywords(mark, *KEYWORDS, *xfail)
+    check_keywords(mark, *KEYWORDS, *xfail, *(["findings"] if xfail else []))
     for key, example in _TEXT2EXAMPLE.items():
         if not isinstance(mark.kwargs.get(key), str | None):
             raise InputError(f"{key} must be a string, such as {spell_keyword(mark, key, example)}")
@@ -56,7 +60,17 @@ def read_hardware_rule(mark: Marker) -> HardwareRule:
             f"it names no hardware; write {names_example}, or a keyword such as {platform_example}"
         )
     options = {key: mark.kwargs.get(key, default) for key, default in xfail.items()}
-    return HardwareRule(mark.name, query, mark.kwargs.get("reason"), options, mark.origin)
+    reason = mark.kwargs.get("reason")
+    return HardwareRule(mark.name, query, reason, options, mark.origin, _findings(mark))
+
+
+def _findings(mark: Marker) -> tuple[str, ...]:
+    if (given := mark.kwargs.get("findings")) is None:
+        return ()
+    if others := [key for key in ("strict", "run", "raises") if key in mark.kwargs]:
+        raise InputError(f"{others[0]} has no effect beside findings; leave one of them out")
+    listed = given if isinstance(given, list | tuple) else [given]
+    return finding_ids(listed, spell_keyword(mark, "findings", ["softmax_kernel@3fa2c1"]))
 
 
 def _words(value: Any, example: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Find our markers and fixtures on a collected test. Every test passes through here."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from ...exceptions import InputError, did_you_mean
 from .. import compat, fixtures
 from ..markers import GPU_MARKERS
+
+_FINDING_ID = re.compile(r"[^\s:@]*[:@][^\s:@]+")
 
 
 class Marker(NamedTuple):
@@ -27,6 +30,18 @@ def check_keywords(mark: Marker, *allowed: str) -> None:
                 f"there is no keyword {keyword!r}{did_you_mean(keyword, allowed)}; "
                 f"it takes {', '.join(allowed)}"
             )
+
+
+def finding_ids(given: Sequence[Any], example: str) -> tuple[str, ...]:
+    """Return the ids that a marker lists, or raise InputError. `example` shows how to list some."""
+    if not given:
+        raise InputError(f"it names no finding; write {example}")
+    for each in given:
+        if not (isinstance(each, str) and _FINDING_ID.fullmatch(each)):
+            raise InputError(
+                f"{each!r} is not a finding's id; copy each from the failure, as in {example}"
+            )
+    return tuple(given)
 
 
 # Set on each test that a rule matches. Any rule makes a GPU test, even one that only gives a tier.

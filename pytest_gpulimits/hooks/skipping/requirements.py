@@ -3,7 +3,6 @@
 import inspect
 import math
 import numbers
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +13,8 @@ from ...exceptions import InputError, did_you_mean
 from ...hardware.specs.sizes import GIB, parse_size
 from ...ledger.shares import MemoryRequest
 from .hardware_rules import HardwareRule, read_hardware_rule
-from .marks import Marker, check_keywords
+from .marks import Marker, check_keywords, finding_ids
 from .spelling import spell_example, spell_keyword, spell_marker
-
-_FINDING_ID = re.compile(r"[^\s:@]*[:@][^\s:@]+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class Requirements:
     clear_last_error: bool = False
     fence: bool | None = None  # None leaves it to --gpu-fence.
     known2origin: Mapping[str, str | None] = field(default_factory=dict)  # By a finding's id.
+    known2reason: Mapping[str, str] = field(default_factory=dict)  # If only this hardware has it.
     marker2origin: Mapping[str, str | None] = field(default_factory=dict)
 
 
@@ -62,14 +60,7 @@ def read_requirements(markers: Iterable[Marker], params: Mapping[str, object]) -
 def _finding_ids(mark: Marker) -> tuple[str, ...]:
     check_keywords(mark, "reason")
     example = spell_example(mark, "softmax:strided-x", "softmax_kernel@3fa2c1")
-    if not mark.args:
-        raise InputError(f"it names no finding; write {example}")
-    for each in mark.args:
-        if not (isinstance(each, str) and _FINDING_ID.fullmatch(each)):
-            raise InputError(
-                f"{each!r} is not a finding's id; copy each from the failure, as in {example}"
-            )
-    return mark.args
+    return finding_ids(mark.args, example)
 
 
 def _value(mark: Marker, params: Mapping[str, object]) -> MemoryRequest | int | None:

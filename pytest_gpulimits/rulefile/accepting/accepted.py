@@ -11,7 +11,7 @@ from ..editing import Edits, Rule
 ACCEPTED = "accepted"
 ACCEPTED_BECAUSE = f"{ACCEPTED}: "
 
-_XFAIL_KEYS = {"xfail_hardware", "reason", "strict", "run", "ids"}
+_XFAIL_KEYS = {"xfail_hardware", "reason", "strict", "run", "findings", "ids"}
 
 
 def is_accepted(table: Rule) -> bool:
@@ -23,6 +23,7 @@ def is_accepted(table: Rule) -> bool:
     return (
         set(table) <= _XFAIL_KEYS
         and _is_list_of_text(table.get("xfail_hardware"))
+        and _is_list_of_text(table.get("findings", []))
         and str(table.get("reason")).startswith(ACCEPTED_BECAUSE)
     )
 

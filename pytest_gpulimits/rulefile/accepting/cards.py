@@ -12,7 +12,7 @@ from ...report.results import PASSES, ran
 from ..editing import Rule
 from .accepted import ACCEPTED_BECAUSE
 
-_MAX_REASON = 200
+_MAX_REASON = 300
 
 
 class MachineResult(NamedTuple):
@@ -33,10 +33,14 @@ class MachineResult(NamedTuple):
 
 
 class ExpectedFailure(NamedTuple):
-    """Why a test fails on a kind of card, and whether it can be run there all the same."""
+    """Why a test fails on a kind of card, and whether it can be run there all the same.
+
+    If a check's `findings` are why, the rule lists them, so that it hides no other failure.
+    """
 
     reason: str
     run: bool
+    findings: frozenset[str] = frozenset()
 
 
 def names_of(machine: MachineRecord) -> list[str]:
@@ -55,32 +59,43 @@ def expected_failures(
 
     A name stays until the test has passed on such a card, and failed on none.
     """
-    name2expected = {
-        name: ExpectedFailure(rule["reason"], rule.get("run", True))
-        for rule in rules
-        for name in rule.get("xfail_hardware", ())
-        if not _is_mended(name, results)
-    }
+    name2expected = {}
+    for rule in rules:
+        for name in rule.get("xfail_hardware", ()):
+            on_it = [each for each in results if name in names_of(each.machine) and ran(each.test)]
+            left = frozenset(rule.get("findings", ())) - gone_from(on_it)
+            has_passed = bool(on_it) and all(each.has_passed for each in on_it)
+            if not has_passed and (left or "findings" not in rule):
+                name2expected[name] = ExpectedFailure(rule["reason"], rule.get("run", True), left)
     for failure in (each for each in results if each.has_failed):
         matching = [name for name in names_of(failure.machine) if name in name2expected]
         name = matching[0] if matching else _name_apart(failure, results)
         if name is not None:
-            why = clipped(one_line(failure.test.reason or "it fails"), _MAX_REASON)
-            known = name2expected.get(name) or ExpectedFailure(
-                ACCEPTED_BECAUSE + visible(why), run=True
-            )
-            name2expected[name] = known._replace(run=known.run and not _is_fatal(failure.test))
+            name2expected[name] = _with_failure(name2expected.get(name), failure.test)
     return name2expected
+
+
+def gone_from(results: Sequence[MachineResult]) -> set[str]:
+    """Return the ids that some run would have shown, and that none has."""
+    findings = [finding for each in results for finding in each.test.findings]
+    occurring = {name for each in findings for name in (each.id, *each.other_ids)}
+    return {name for each in results for name in each.test.gone} - occurring
+
+
+def _with_failure(before: ExpectedFailure | None, test: TestRecord) -> ExpectedFailure:
+    """Return what to expect of a card on which the test has just failed."""
+    new = {name for each in test.findings if not each.known for name in (each.id, *each.other_ids)}
+    if before is None:
+        why = visible(clipped(one_line(test.reason or "it fails"), _MAX_REASON))
+        return ExpectedFailure(ACCEPTED_BECAUSE + why, not _is_fatal(test), frozenset(new))
+    if before.findings:
+        return before._replace(findings=before.findings | new)
+    return before._replace(run=before.run and not _is_fatal(test))
 
 
 def _is_fatal(test: TestRecord) -> bool:
     """An xfail does not hide a fault, unless a check has reported it."""
     return bool(test.fault) and not test.findings
-
-
-def _is_mended(name: str, results: Sequence[MachineResult]) -> bool:
-    on_it = [each for each in results if name in names_of(each.machine) and ran(each.test)]
-    return bool(on_it) and all(each.has_passed for each in on_it)
 
 
 def _name_apart(failure: MachineResult, results: Sequence[MachineResult]) -> str | None:
@@ -121,7 +136,8 @@ def xfail_rules(name2expected: dict[str, ExpectedFailure]) -> list[Rule]:
     for name, expected in name2expected.items():
         expected2names.setdefault(expected, []).append(name)
     rules: list[Rule] = []
-    for (reason, run), names in expected2names.items():
-        rule = {"xfail_hardware": sorted(names), "reason": reason, "strict": False}
+    for (reason, run, findings), names in expected2names.items():
+        rule: dict[str, object] = {"xfail_hardware": sorted(names), "reason": reason}
+        rule |= {"findings": sorted(findings)} if findings else {"strict": False}
         rules.append(rule if run else {**rule, "run": False})
     return rules

@@ -10,7 +10,7 @@ from ...report.results import FAILURES
 from ..editing import Rule
 from ..match import Matcher, Pattern, read_patterns
 from .accepted import ACCEPTED, accepted_rules, is_accepted
-from .cards import MachineResult, expected_failures, names_of, xfail_rules
+from .cards import MachineResult, expected_failures, gone_from, names_of, xfail_rules
 
 
 @dataclass
@@ -58,21 +58,33 @@ def plan_acceptance(tables: Sequence[Rule], runs: Iterable[RunRecord]) -> Accept
         name2expected = expected_failures(before, results)
         elsewhere = [e for e in results if name2expected.keys().isdisjoint(names_of(e.machine))]
         listed = {each for rule in before for each in rule.get("known_findings", ())}
-        gone = _gone(results)
+        gone = gone_from(results)
         known = (listed - gone) | _to_list(elsewhere, own.of_test(test_id))
         rules = xfail_rules(name2expected)
         if known:
             rules.append({"known_findings": sorted(known), "reason": ACCEPTED})
         plan.id2rules[test_id] = rules
 
-        old = listed | {name for rule in before for name in rule.get("xfail_hardware", ())}
-        new = known | name2expected.keys()
+        old, new = _entries(before), _entries(rules)
         plan.added += [f"{test_id}: {each}" for each in new - old]
         plan.removed += [f"{test_id}: {each}" for each in old - new]
-        plan.gone_by_hand += [f"{test_id}: {each}" for each in gone - listed]
-        if any(_fails_otherwise(each) for each in elsewhere):
+        on_cards = {each for rule in before for each in rule.get("findings", ())}
+        plan.gone_by_hand += [f"{test_id}: {each}" for each in gone - listed - on_cards]
+        expecting_any = {name for name, each in name2expected.items() if not each.findings}
+        others = [each for each in results if expecting_any.isdisjoint(names_of(each.machine))]
+        if any(map(_fails_otherwise, others)):
             plan.still_failing.append(test_id)
     return plan
+
+
+def _entries(rules: Sequence[Rule]) -> set[str]:
+    """Return what a test's accepted rules list: findings, cards, and findings on cards."""
+    entries = set[str]()
+    for rule in rules:
+        entries.update(rule.get("known_findings", ()))
+        for name in rule.get("xfail_hardware", ()):
+            entries.update([f"{each} on {name}" for each in rule.get("findings", ())] or [name])
+    return entries
 
 
 def _results_by_test(runs: Iterable[RunRecord]) -> dict[str, list[MachineResult]]:
@@ -81,13 +93,6 @@ def _results_by_test(runs: Iterable[RunRecord]) -> dict[str, list[MachineResult]
         for test in run.tests if run.superseded is None else ():
             id2results[test.id].append(MachineResult(run.machines[test.machine], test))
     return id2results
-
-
-def _gone(results: Sequence[MachineResult]) -> set[str]:
-    """Return the ids that some run would have shown, and that none has."""
-    findings = [finding for each in results for finding in each.test.findings]
-    occurring = {name for each in findings for name in (each.id, *each.other_ids)}
-    return {name for each in results for name in each.test.gone} - occurring
 
 
 def _to_list(results: Sequence[MachineResult], own: Collection[str]) -> set[str]:
