@@ -1,5 +1,6 @@
 """Find the user's line in a Python stack, and name a source file as its maintainer would."""
 
+import ast
 import linecache
 import sys
 from collections.abc import Iterable, Iterator
@@ -32,18 +33,40 @@ class Site(NamedTuple):
 
     - `function`: the name of that kernel or function.
     - `place`: the file and the line's number, as messages give them.
-    - `text`: the line's source, which stays the same when other lines are edited.
+    - `text`: the line's source.
     - `is_portable`: whether every device would name this line. Only the emulator does for CUDA C++.
+    - `statement`: in Python, the whole statement there, with no comment and in one standard layout.
+    - `overflows`: whether an integer wraps there.
     """
 
     function: str
     place: str
     text: str
     is_portable: bool = True
+    statement: str = ""
+    overflows: bool = False
 
     @classmethod
     def in_python(cls, function: str, path: str, line: int) -> "Site":
-        return cls(function, f"{short_path(path)}:{line}", linecache.getline(path, line).strip())
+        text = linecache.getline(path, line).strip()
+        statement = _statement_at("".join(linecache.getlines(path)), line)
+        return cls(function, f"{short_path(path)}:{line}", text, statement=statement)
+
+
+@lru_cache(maxsize=64)
+def _statement_at(source: str, line: int) -> str:
+    """Return the simple statement that spans a line, or the head of a loop or a branch, or ""."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # The file has changed since it was imported.
+        return ""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt):
+            head = getattr(node, "test", getattr(node, "iter", None))
+            part = head if hasattr(node, "body") else node
+            if part and part.lineno <= line <= (part.end_lineno or 0):
+                return ast.unparse(part)
+    return ""
 
 
 def stack_from(innermost: FrameType | None) -> Iterator[StackLine]:

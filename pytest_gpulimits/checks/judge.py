@@ -107,7 +107,7 @@ def _on_symptom(evidence: Evidence) -> Verdict:
     variation, outcome, control = evidence.variation, evidence.outcome, evidence.control
     control_passes = control is not None and control.is_clean
     if not (variation.valid_because or control_passes):
-        symptom = one_line(str(evidence.symptom), 200)
+        symptom = one_line(str(evidence.symptom), 200).removesuffix(".")
         parts = f"{variation.doubt}, as {symptom}", variation.cure
         return Verdict(NOT_CHECKED, "; ".join(filter(None, parts)))
     differences = evidence.comparison.differences

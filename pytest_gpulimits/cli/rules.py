@@ -98,6 +98,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"wrote {visible(name)}, with {rules}")
     _note_sizes(changes, runs)
     _note_acceptance(acceptance)
+    if options.accept and not path:
+        print("no file was changed; to save these, add --update gpulimits.toml", file=sys.stderr)
     return 0
 
 

@@ -1,7 +1,7 @@
 """Start `--gpu-as`, and give each of several cards an xdist worker of its own."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -46,16 +46,16 @@ def start(config: pytest.Config, settings: options.Settings) -> None:
     stack.enter_context(on_import(names, lambda name: _patch(name, card, stack)))
 
 
-def _real_gpu(cards: "Iterable[DeviceInfo]") -> "DeviceInfo":
+def _real_gpu(cards: "Sequence[DeviceInfo]") -> "DeviceInfo":
     """Return the first GPU, or end the run if it cannot stand in for one of the cards."""
     from ..hardware.specs.other_card import refusal
     from ..machine.machine import Machine
 
-    machine = Machine()
+    machine, archs = Machine(), ",".join(str(each.arch) for each in cards)
+    cure = f"with no such GPU, give --gpu-dry-run --gpu-emulate={archs}"
     for card in cards:
         if card.vendor is None:
             raise pytest.UsageError("--gpu-as takes a card; for the CPU, give --gpu-emulate=host")
-        cure = f"with no such GPU, give --gpu-dry-run --gpu-emulate={card.arch}"
         if machine.absence:
             raise pytest.UsageError(f"--gpu-as runs kernels on a GPU: {machine.absence}; {cure}")
         if why := refusal(machine.device, card):

@@ -18,6 +18,8 @@ def card_table(record: RunRecord) -> Iterator[str]:
         cells = [outcome_of(test) if test else "not run" for test in matrix.cells(row)]
         if row.is_gpu_test and (_ops(row) or row.failures or len(set(cells)) > 1):
             table.append([*cells, f"{row.label} {_ops(row)}"])
+    if len(table) == 1:
+        return
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:
         padded = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))

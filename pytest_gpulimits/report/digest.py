@@ -116,7 +116,7 @@ def _finding_lines(tests: Sequence[TestRecord]) -> Iterator[str]:
     occurring = {(test, name) for test, each in findings for name in (each.id, *each.other_ids)}
     gone = [(test.id, name) for test in tests for name in test.gone]
     yield from _section(
-        "known findings that no longer occur here, which `gpulimits rules --accept` removes:",
+        "known findings that no longer occur here, which `gpulimits rules --accept` can remove:",
         [visible(f"{test}: {name}") for test, name in gone if (test, name) not in occurring],
     )
 

@@ -73,7 +73,7 @@ def test_one_overflow_is_one_finding_whichever_axis_reaches_it(narrow, card, sha
     assert (finding.id, len(finding.ways)) == ("firsts:large", 2)
     assert re.search(r"also reached by axes: axis \d of x, past 2\^3[12] elements", text)
     assert re.search(r"finding firsts:large; the arrays of that call take (8|16)\.\d+ GiB", text)
-    assert text.count("to reproduce:") == 1
+    assert text.count("the reproducer is saved as") == 1
     if narrow == "int":
         assert finding.failure.site.text == "if (row < rows) y[row] = x[start];"
         assert "skip=" not in text
@@ -119,7 +119,9 @@ def test_wrong_values_come_before_a_smaller_crash_and_ids_hold_at_any_size(shape
         r"  faulty:strided-w: wrong values, for w with gaps \(.*B\)",
         first,
     )
-    assert re.search(r": an exception at tests/checks/test_findings.py:\d+, for empty: ", second)
+    assert re.search(
+        r": an exception at tests/checks/test_findings.py:\d+, found by empty: ", second
+    )
     fix, accept = text.index("to fix it, pass the strides"), text.index("known_findings(")
     assert fix < accept < text.index('skip=["strides", "empty"]')
 
@@ -184,6 +186,24 @@ def test_ids_need_no_list_of_probes_or_layouts_or_modes(monkeypatch):
     assert id_of(Tiled(x, (65_540, 6))) == id_of(Tiled(x, (65_540, 12_000))) == "long-x.0"
     assert id_of(Dense(x), frozen=("w",), autocast=True) == "frozen-w+autocast"
     assert id_of(Dense(x), config=1) == id_of(Dense(x), config=7) == "config"
+
+
+def test_a_line_s_id_survives_reformatting_and_not_an_edit(tmp_path):
+    def id_of(source, line):
+        (path := tmp_path / f"{hash(source)}.py").write_text(f"def kernel():\n{source}\n")
+        return ids.of_site(Site.in_python("kernel", str(path), line))
+
+    plain = id_of("    x = load(X + n, mask='all')", 2)
+    wrapped = '    x = load(  # A comment.\n        (X + n),\n        mask="all",\n    )'
+    assert id_of(wrapped, 2) == id_of(wrapped, 3) == plain
+    assert id_of("    x = load(X + m, mask='all')", 2) != plain
+    assert id_of("    for i in range(n):\n        a()", 2) == id_of("    for i in range(n): b()", 2)
+
+
+def test_a_new_way_to_a_known_line_of_cuda_is_new():
+    trials = [failed("op:strided-x", "x"), failed("op:large", "x", nbytes=9)]
+    assert [each.is_known for each in findings_of(trials, ["op:strided-x"])] == [False]
+    assert [each.is_known for each in findings_of(trials, ["op:strided-x", "op:large"])] == [True]
 
 
 def failed(finding_id, line=None, nbytes=0, probe="axes"):

@@ -14,7 +14,7 @@ pytestmark = [
 ]
 
 SAMPLE = Path(__file__).with_name("dry_run") / "findings.py"
-OVERFLOW, WRITE, READ = "double@e95d2c", "double@02f9e9", "double@5fe698"
+OVERFLOW, WRITE, READ = "double@5616ef/overflow", "double@8a5506", "double@b8d03b"
 
 
 def findings(pytester, *options, lines_above=0):
@@ -42,6 +42,11 @@ def test_in_a_dry_run(pytester):
         (finding,) = name2test[name].findings
         assert finding.id == OVERFLOW
         assert finding.message.count("also reached by axes") == 2
+        assert "it needs a GPU" in finding.message
+        assert "to reproduce:" not in name2test[name].message
+    layout, overflow = name2test["two causes"].findings
+    assert layout.id == overflow.id.replace("/overflow", "/layout") != overflow.id
+    assert "other strides may give wrong values too" in layout.message
 
 
 @pytest.mark.needs_real_gpu

@@ -92,6 +92,7 @@ def wrong_when(is_wrong):
         (lambda n: n % 8, 1, "a length that is no multiple of 8"),
         (lambda n: n > 16 and n % 16, 17, "some lengths that are no multiple of 16"),
         (lambda n: n > 1024, 1025, "a length over 1,024"),
+        (lambda n: n & (n - 1), 3, "a length that is no power of 2"),
         (lambda n: n == 1, 1, "a length of 1"),
         (lambda n: n < 4, 1, "a length under 4"),
     ],
@@ -109,6 +110,8 @@ def test_a_pattern_that_is_named_fits_every_length_that_was_tried(length2fails):
     for length, fails in length2fails.items():
         if "a length over" in words:
             assert fails == (length > int(number))
+        if "no power" in words:
+            assert fails == (length not in (1, 2, 4, 8, 16, 32))
         if "no multiple" in words and (fails or words.startswith("a length")):
             assert fails == bool(length % int(number))
 

@@ -146,6 +146,20 @@ def test_a_wrong_marker_is_a_clear_error(check, arguments, message):
     assert message in outcome.stdout.str()
 
 
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ("findings=[]", "it names no finding"),
+        ("findings='strides'", "'strides' is not a finding's id"),
+        ("findings='op:large', strict=False", "strict has no effect beside findings"),
+    ],
+)
+def test_wrong_findings_of_a_card_are_a_clear_error(check, keywords, message):
+    outcome = check("", mark=f"@pytest.mark.xfail_hardware('sm_90', {keywords})")
+    outcome.assert_outcomes(errors=1, passed=1)
+    assert message in outcome.stdout.str()
+
+
 def test_a_failure_on_one_card_is_expected_there_until_it_passes(check):
     only = "-k", "wave"
     check("wave", *only).assert_outcomes(passed=1)
@@ -157,6 +171,35 @@ def test_a_failure_on_one_card_is_expected_there_until_it_passes(check):
     assert accept("sm_90.json", "gfx942.json") == accept("sm_90.json") == [rule]
     check("", *only, card="gfx942").assert_outcomes(xpassed=1)
     assert accept("gfx942.json") == []
+
+
+def test_a_finding_of_one_card_hides_no_other_there_and_is_new_elsewhere(check, capsys):
+    check("").assert_outcomes(passed=2)
+    check("strides", card="gfx942").assert_outcomes(failed=1, passed=1)
+    (rule,) = accept("sm_90.json", "gfx942.json")
+    assert (rule["xfail_hardware"], rule["findings"]) == (["gfx942"], ["op:strided-w"])
+    known = check("strides", card="gfx942")
+    known.stdout.fnmatch_lines(["XFAIL *op:strided-w; xfail_hardware(gfx942) *: accepted: *"])
+    assert accept("gfx942.json") == [rule]
+    check("strides").assert_outcomes(failed=1, passed=1)
+
+    check("strides assertion", card="gfx942").assert_outcomes(failed=1, passed=1)
+    capsys.readouterr()
+    assert accept("gfx942.json") == [rule]
+    assert "1 test will still fail" in capsys.readouterr().err
+
+    check("strides empty", card="gfx942").assert_outcomes(failed=1, passed=1)
+    assert len(accept("gfx942.json")[0]["findings"]) == 2
+    check("strides", card="gfx942").assert_outcomes(xfailed=1, passed=1)
+    assert accept("gfx942.json") == [rule]
+    check("", card="gfx942").assert_outcomes(passed=2)
+    assert accept("gfx942.json") == []
+
+
+def test_without_update_it_says_that_nothing_is_saved(check, capsys):
+    check("strides").stdout.fnmatch_lines(["*rules run.json --accept --update gpulimits.toml`."])
+    assert main(["rules", "sm_90.json", "--accept"]) == 0
+    assert "no file was changed; to save these, add --update" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -216,7 +259,9 @@ def test_the_files_of_the_release_before_are_taken(capsys):
     assert "will still fail, with no new finding in the records" in capsys.readouterr().err
 
 
-states = st.dictionaries(st.sampled_from(["a", "b[*]", "c"]), st.sets(st.sampled_from("xyz")))
+states = st.dictionaries(
+    st.sampled_from(["a", "b[*]", "c"]), st.sets(st.sampled_from("xyz")), min_size=1
+)
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])

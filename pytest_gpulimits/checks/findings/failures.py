@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ...launch.naming import SHARED_MEMORY
+from ...sources import Site
 from ..call.example import Call, Example
 from ..oracles.difference import Wrong
 from ..run.outcome import Outcome, Status
@@ -29,6 +30,10 @@ _SYMPTOM2HARM: dict[Status | Wrong, str] = {
 }
 _STRAYS = Wrong.POISON, Status.FAULT, Status.OVERFLOW
 _RARE_SIZES = changes.LARGE, changes.LONG, changes.FAR
+_LAYOUTS = (
+    *(changes.STRIDED, changes.TRANSPOSED, changes.BROADCAST, changes.REVERSED),
+    *changes.UPSTREAM.values(),
+)
 
 _WIDEN = "compute offsets and counts in 64 bits, or raise an error for such a size"
 _TAKE_STRIDES = "pass the strides to the kernel, or make the array contiguous first"
@@ -44,11 +49,8 @@ _CHANGE2FIX = {
     changes.LARGE: _WIDEN,
     changes.FAR: _WIDEN,
     changes.EMPTY: _RETURN_EARLY,
-    **dict.fromkeys(changes.UPSTREAM.values(), _TAKE_STRIDES),
     changes.MISALIGNED: "use wide loads only if the address is aligned, or copy the array first",
-    **dict.fromkeys(
-        (changes.STRIDED, changes.TRANSPOSED, changes.BROADCAST, changes.REVERSED), _TAKE_STRIDES
-    ),
+    **dict.fromkeys(_LAYOUTS, _TAKE_STRIDES),
 }
 _MASK = "keep each load and store within its array, and write every element of each result"
 _ILLEGAL_INSTRUCTION = 715
@@ -81,7 +83,7 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
     symptom = symptom_of(probe, failed)
     op, site = ids.of_op(example.call), outcome.site
     if site and site.is_portable:
-        finding_id = ids.of_site(site)
+        finding_id = _id_of_line(site, outcome, found)
     elif outcome.limit:
         finding_id = ids.of_limit(op, outcome.limit)
     elif found:
@@ -94,19 +96,32 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
     return Failure(
         finding_id,
         scope="" if site and site.is_portable else _full_name(example.call),
-        harm=_harm(symptom, has_line=site is not None),
+        harm=_harm(symptom, variation, site),
         site=site,
         nbytes=_bytes(variation, outcome),
         is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
         is_stray=is_stray,
         fix=_fix(outcome, found, is_stray=is_stray),
         cause=causes.of_changes(found, variation),
-        is_at_limit=symptom is Status.OVERFLOW or bool(outcome.limit),
+        is_at_limit=bool(outcome.limit or (site and site.overflows)) or symptom is Status.OVERFLOW,
     )
 
 
-def _harm(symptom: Status | Wrong, *, has_line: bool) -> str:
-    if symptom is Status.FAULT and has_line:
+def _id_of_line(site: Site, outcome: Outcome, found: Sequence[Change]) -> str:
+    """Bugs that need different fixes may end at one load, and one must not hide another."""
+    line = ids.of_site(site)
+    if site.overflows:
+        return ids.with_symptom(line, "overflow")
+    if outcome.status is Status.RACE:
+        return ids.with_symptom(line, "race")
+    is_layout = any(each.kind in _LAYOUTS or each.kind == changes.FAR for each in found)
+    return ids.with_symptom(line, "layout") if is_layout else line
+
+
+def _harm(symptom: Status | Wrong, variation: Variation, site: Site | None) -> str:
+    if symptom is Status.BAD_LAUNCH and variation.mode.compiled:
+        return "a kernel that the card cannot run"
+    if symptom is Status.FAULT and site:
         return "a stray access"
     return _SYMPTOM2HARM.get(symptom, symptom.name.lower().replace("_", " "))
 

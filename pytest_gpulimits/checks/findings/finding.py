@@ -13,7 +13,7 @@ class Finding:
 
     Attributes:
         ways: The failed trials that reach it. A user would meet the first soonest.
-        is_known: Whether the test lists its id among its known findings.
+        is_known: Whether the test lists all of its ids among its known findings.
     """
 
     ways: tuple[Trial, ...]
@@ -44,7 +44,10 @@ class Finding:
 def findings_of(trials: Iterable[Trial], known: Collection[str] = ()) -> list[Finding]:
     """Return the findings, with those first that a user would meet soonest."""
     failed = sorted((each for each in trials if each.failure), key=_rank)
-    return [Finding(tuple(ways), _failure(ways[0]).id in known) for ways in _grouped(failed)]
+    return [
+        Finding(tuple(ways), all(_failure(each).id in known for each in ways))
+        for ways in _grouped(failed)
+    ]
 
 
 def _failure(trial: Trial) -> Failure:
@@ -58,7 +61,8 @@ def _rank(trial: Trial) -> tuple[bool, int]:
 
 def _causes(trial: Trial) -> set[str]:
     failure = _failure(trial)
-    return {failure.id, ids.of_site(failure.site)} if failure.site else {failure.id}
+    site = failure.site
+    return {failure.id, ids.of_site(site)} if site and not site.is_portable else {failure.id}
 
 
 def _grouped(failed: Sequence[Trial]) -> list[list[Trial]]:

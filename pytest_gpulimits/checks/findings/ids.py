@@ -1,6 +1,7 @@
 """The ids of findings. Users store them, so a change to one of these forms breaks their lists.
 
     softmax_kernel@3fa2c1   a line of a kernel or a function, by a hash of its text
+    ...@3fa2c1/overflow     the same, if an integer wraps there; also /layout and /race
     softmax@grid.y          a limit that one of the op's launches breaks
     softmax:strided-x       how the call differs from the example
     softmax:bounds/poison   if it does not differ: the probe, and what goes wrong
@@ -28,8 +29,8 @@ def of_op(call: Call) -> str:
 
 
 def of_site(site: Site) -> str:
-    """White space and comments are left out, so that reformatting keeps the id."""
-    code = re.sub(r"\s+", "", re.sub(r"\s#.*", "", site.text))
+    """White space, parentheses and comments are left out, so that reformatting keeps the id."""
+    code = re.sub(r"[\s()]+", "", site.statement or re.sub(r"\s#.*", "", site.text))
     return f"{_plain(site.function)}@{_digest(code, 6)}"
 
 
@@ -52,8 +53,8 @@ def of_variation(op: str, probe: str, changes: Sequence[Change]) -> str:
     return f"{op}:{text}"
 
 
-def with_symptom(variation_id: str, symptom: str) -> str:
-    return f"{variation_id}/{symptom}"
+def with_symptom(finding_id: str, symptom: str) -> str:
+    return f"{finding_id}/{symptom}"
 
 
 def variation_in(finding_id: str) -> str | None:

@@ -8,15 +8,20 @@ from ...hardware.specs.sizes import format_size
 from ..learning.resized import NAME_THE_AXES
 from ..trials import NOT_CHECKED, PASSED, REFUSED, Trial
 from .finding import Finding, findings_of
+from .reproducer.saving import SAVED_AS
 
 LIMIT = 2**31
+_MOST_SCRIPT_LINES = (
+    40  # A longer reproducer would bury the next finding, so only its file is named.
+)
 
 
 def title(finding: Finding) -> str:
     """Return what goes wrong, where, and for which call, on one line."""
     failure = finding.failure
     where = f" at {failure.site.place}" if failure.site else ""
-    return f"{failure.harm}{where}, for {failure.cause or way(finding.trial)}"
+    call = f"for {failure.cause}" if failure.cause else f"found by {way(finding.trial)}"
+    return f"{failure.harm}{where}, {call}"
 
 
 def way(trial: Trial) -> str:
@@ -29,6 +34,8 @@ def details(finding: Finding) -> str:
     lines += [f"also reached by {way(each)}" for each in finding.ways[1:]]
     if finding.failure.cause:
         lines.append(f"the cause: {finding.failure.cause}")
+    if finding.trial.evaluated and finding.id.endswith("/layout"):
+        lines.append("other strides may give wrong values too, which only a GPU can show")
     if finding.failure.fix:
         lines.append(f"to fix it, {finding.failure.fix}")
     lines.append(f"finding {finding.id}; the arrays of that call take {_memory(finding)}")
@@ -38,7 +45,9 @@ def details(finding: Finding) -> str:
 def describe(finding: Finding) -> str:
     """Return the paragraph for a finding."""
     lines = [way(finding.trial), textwrap.indent(details(finding), "  ")]
-    if script := finding.trial.reproducer:
+    script = finding.trial.reproducer or ""
+    is_saved = any(each.startswith(SAVED_AS) for each in finding.trial.details)
+    if script and not (is_saved and script.count("\n") >= _MOST_SCRIPT_LINES):
         lines += ["  to reproduce:", textwrap.indent(script, "    ")]
     return "\n".join(lines)
 
@@ -110,7 +119,8 @@ def _how_to_accept(new: Sequence[Finding]) -> str:
     listed = _quoted([each for finding in new for each in finding.ids])
     return (
         f"Until there is a fix, mark the test known_findings({listed}), "
-        "or run with --gpu-report=run.json and then `gpulimits rules run.json --accept`."
+        "or run with --gpu-report=run.json and then "
+        "`gpulimits rules run.json --accept --update gpulimits.toml`."
     )
 
 

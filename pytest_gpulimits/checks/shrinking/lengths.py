@@ -135,6 +135,8 @@ def pattern(length2fails: Mapping[int, bool]) -> str | None:
     ragged = [each for each in passing if each % tile]
     if all(each & -each != tile for each in passing) or (ragged and ragged[-1] > failing[0]):
         return None
+    if ragged and all(fails != (each.bit_count() == 1) for each, fails in length2fails.items()):
+        return "a length that is no power of 2"
     return f"{'some lengths that are' if ragged else 'a length that is'} no multiple of {tile:,}"
 
 

@@ -10,11 +10,12 @@ from . import jax_pool
 from .oom import describe_out_of_memory
 from .running import GpuTest
 
-_NO_TRITON_DRIVER = "0 active drivers"
-_NEEDS_A_DRY_RUN = (
-    f'Triton has found no GPU ("{_NO_TRITON_DRIVER}"), and the emulator cannot run its kernels; '
-    "add --gpu-dry-run, with which gpu_check evaluates their launches"
-)
+_ERROR2LIBRARY = {
+    "0 active drivers": "Triton",
+    "Torch not compiled with CUDA enabled": "torch",
+    "Found no NVIDIA driver": "torch",
+    "No CUDA GPUs are available": "torch",
+}
 
 
 def restate(
@@ -32,9 +33,8 @@ def restate(
         outcomes.make_skipped(report, test.item, str(error))
     elif isinstance(error, outcomes.CannotRun):
         outcomes.make_failed(report, str(error))
-    elif isinstance(error, RuntimeError) and str(error).startswith(_NO_TRITON_DRIVER):
-        if report.failed:
-            outcomes.make_failed(report, _NEEDS_A_DRY_RUN)
+    elif report.failed and (advice := _dry_run_advice(run, error)):
+        outcomes.make_failed(report, advice)
     elif error and is_out_of_memory(error) and report.failed:
         vram = test.requirements.vram
         message = describe_out_of_memory(error, vram, run.machine.device)
@@ -46,3 +46,16 @@ def restate(
             outcomes.make_skipped(report, test.item, message)
         elif add_section := getattr(report.longrepr, "addsection", None):
             add_section("gpulimits", message)
+
+
+def _dry_run_advice(run: RunState, error: BaseException | None) -> str | None:
+    """Return what to say if the error is that of a library which has found no GPU."""
+    is_emulated = run.machine.device.emulated and not run.settings.dry_run
+    if is_emulated and isinstance(error, RuntimeError | AssertionError):
+        for words, library in _ERROR2LIBRARY.items():
+            if str(error).startswith(words):
+                return (
+                    f'{library} has found no GPU ("{words}"), and the emulator cannot run its '
+                    "kernels; add --gpu-dry-run, with which gpu_check evaluates Triton's launches"
+                )
+    return None

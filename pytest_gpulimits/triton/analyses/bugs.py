@@ -35,7 +35,7 @@ class UsedOverflow(KernelBug):
     part: str = ""
 
     def site(self, kernel: str) -> Site:
-        return Site.in_python(kernel, *source_of(self.overflow.places))
+        return Site.in_python(kernel, *source_of(self.overflow.places))._replace(overflows=True)
 
     def describe(self, kernel: str, where: str) -> str:
         used, cause = source_of(self.operation.places), source_of(self.overflow.places)

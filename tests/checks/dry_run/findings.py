@@ -36,6 +36,23 @@ def test_stray(gpu_check, slack):
     gpu_check.limits(doubled, torch.rand(3, 100, device=DEVICE), tl.int64, slack, only="bounds")
 
 
+@triton.jit
+def copy_rows(x, y, width):
+    row, columns = tl.program_id(0), tl.arange(0, 1024)
+    values = tl.load(x + row * width + columns, columns < width)
+    tl.store(y + row.to(tl.int64) * width + columns, values, columns < width)
+
+
+@pytest.mark.parametrize("only", [["axes", "strides"]], ids=["two causes"])
+def test_an_overflow_and_an_ignored_stride_on_one_line(gpu_check, only):
+    def copied(x):
+        y = torch.empty(x.shape, dtype=x.dtype, device=x.device)
+        copy_rows[(len(x),)](x, y, x.shape[1])
+        return y
+
+    gpu_check.limits(copied, torch.rand(3, 1000, device=DEVICE), axes=["rows _"], only=only)
+
+
 @pytest.mark.parametrize("slack", [1], ids=["as if run"])
 def test_with_a_stand_in_for_a_gpu(gpu_check, slack, monkeypatch):
     """The probe's own run shows a fault and no line, as it does between guard zones."""

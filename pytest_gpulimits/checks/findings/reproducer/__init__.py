@@ -37,7 +37,10 @@ def write(runner: Runner, probe: str, failed: Observation, name: str) -> Reprodu
     if any(isinstance(each, Filled) for each in failed.variation.layouts):
         return Reproducer()  # `overwrites` has no inputs to build.
     script = Script()
-    return save(script, _body(script, runner, probe, failed), current.check_log().folder, name)
+    saved = save(script, _body(script, runner, probe, failed), current.check_log().folder, name)
+    if failed.outcome.evaluated and runner.device.emulated:
+        return saved._replace(notes=(*saved.notes, "it launches the kernels, so it needs a GPU"))
+    return saved
 
 
 def _body(script: Script, runner: Runner, probe: str, failed: Observation) -> list[str]:

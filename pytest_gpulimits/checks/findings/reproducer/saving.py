@@ -9,6 +9,8 @@ import numpy as np
 
 from .script import Script, shown
 
+SAVED_AS = "the reproducer is saved as"
+
 
 class Reproducer(NamedTuple):
     """A script that runs from the working directory, and a line that says where a copy of it is."""
@@ -28,7 +30,7 @@ def save(script: Script, body: list[str], folder: Callable[[], Path], name: str)
             np.savez(values, **script.name2saved)  # type: ignore[arg-type]
         beside = '__file__.removesuffix(".py") + ".npz"'
         path.write_text(script.text(body, beside) + "\n", encoding="utf-8")
-        note = f"the reproducer is saved as {shown(path)}"
+        note = f"{SAVED_AS} {shown(path)}"
     except OSError as error:
         note = f"the reproducer could not be saved ({error}); choose a folder with -o cache_dir="
     return Reproducer(script.text(body, repr(shown(values))), (note,))
