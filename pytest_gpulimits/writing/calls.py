@@ -132,7 +132,7 @@ def is_record(value: Any) -> bool:
     """Whether it is a dataclass that is made from its fields. A subclass may take others."""
     if not _is_dataclass(value):
         return False
-    return inspect.signature(type(value)).parameters.keys() <= value.__dataclass_fields__.keys()
+    return set(inspect.signature(type(value)).parameters) <= set(value.__dataclass_fields__)
 
 
 def fields_of(value: Any) -> dict[str, Any]:
