@@ -215,3 +215,14 @@ def test_a_table_is_not_cut_short_with_an_axis_that_has_its_length_by_chance():
 
     result = limits(rotate, normal(1, 2, 2, 8), normal(2, 8), only="shapes")
     assert "shapes: axis 2 of x at length 1" in by_verdict(result, "passed")
+
+
+def test_a_table_keeps_its_ratio_to_the_axis_that_needs_it():
+    def rotate(x, table):
+        """`x` is (time, heads, width), and `table` has half as many columns."""
+        time, _, width = x.shape
+        rows = beyond(table.reshape(-1), time * width // 2).reshape(time, 1, -1)
+        return np.cumsum(x[..., : width // 2] * rows, axis=1).cumsum(2)
+
+    result = limits(rotate, normal(3, 4, 16), normal(3, 8), only="shapes")
+    assert "shapes: axis 1 of x at length 1" in by_verdict(result, "passed")

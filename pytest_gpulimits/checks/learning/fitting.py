@@ -43,6 +43,7 @@ class Tie:
         call: The run that has shown it.
         name2axes: The axes of each result whose lengths are in proportion to the set's.
         is_precaution: Whether it joins two sets only because they may be tied by their ratio.
+        is_bounded: Whether the op refuses twice the length, or goes wrong there.
     """
 
     axes: AxisSet
@@ -50,6 +51,7 @@ class Tie:
     call: Variation
     name2axes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     is_precaution: bool = False
+    is_bounded: bool = False
 
     @property
     def can_change(self) -> bool:
@@ -89,7 +91,7 @@ def fit_of(subject: Subject, axes: AxisSet, *, may_halve: bool = True) -> Steps[
     # Where twice the length is ignored, half of it can seem to be followed only by an overrun.
     is_better = halved.can_change and halved.fit > best.fit and best.fit is not Fit.IGNORED
     if halved.fit is Fit.CONFIRMED or is_better or not axes.allows(2 * axes.size):
-        return replace(halved, call=best.call)
+        return replace(halved, call=best.call, is_bounded=best.is_bounded)
     return best
 
 
@@ -115,7 +117,7 @@ def _compare(subject: Subject, axes: AxisSet, once: Variation, twice: Variation)
         seen.append((yield call.as_experiment(keeps_values=True)))
         if not seen[-1].is_clean:
             is_refusal = seen[-1].outcome.status is Status.REFUSED
-            return Tie(axes, Fit.REFUSED if is_refusal else Fit.WRONG, call)
+            return Tie(axes, Fit.REFUSED if is_refusal else Fit.WRONG, call, is_bounded=True)
     few, more = map(_forward_results, seen)
     if few.keys() != more.keys():
         return Tie(axes, Fit.WRONG, twice)

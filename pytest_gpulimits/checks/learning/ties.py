@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from enum import IntEnum
 
 from ...frameworks import to_host
 from ..call import axis_sets, integers
@@ -14,6 +15,14 @@ from .subject import Subject
 
 _MOST_SPLIT = 6  # A larger set is not tried one axis at a time.
 _USUAL_RATIO = 8  # Axes with no greater ratio than this may well be tied, as heads are.
+
+
+class _Evidence(IntEnum):
+    """What shows that two sets are tied by their ratio, from weakest to strongest."""
+
+    RATIO = 0
+    GROWS_TOGETHER = 1  # One cannot be doubled alone, and the two can be together.
+    LAW = 2
 
 
 def ties(subject: Subject) -> Steps[list[Tie]]:
@@ -181,8 +190,8 @@ def _without_covered(found: Sequence[Tie]) -> list[Tie]:
 def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
     """Join sets of different arguments, of which one is a multiple of the other, if need be."""
     pairs = _pairs(each for each in found if each.fit is not Fit.CONFIRMED)
-    # A pair that a law confirms is joined before one that only may be tied.
-    for least_fit, (small, large) in itertools.product((Fit.CONFIRMED, Fit.FOLLOWED), pairs):
+    # An axis may have a ratio to several others, so the pairs with the best evidence come first.
+    for least_evidence, (small, large) in itertools.product(reversed(_Evidence), pairs):
         if small not in found or large not in found:
             continue
         axes = replace(
@@ -194,11 +203,20 @@ def _join_by_ratio(subject: Subject, found: list[Tie]) -> Steps[list[Tie]]:
         joint = yield from fit_of(subject, axes)
         is_needed = joint.fit is Fit.CONFIRMED or not (small.can_change or large.can_change)
         is_likely = large.axes.size <= _USUAL_RATIO * small.axes.size
-        if joint.fit >= least_fit and (is_needed or is_likely):
+        has_evidence = joint.can_change and _evidence(small, large, joint) >= least_evidence
+        if has_evidence and (is_needed or is_likely):
             others = [each for each in found if each not in (small, large)]
             is_precaution = not is_needed and small.can_change and large.can_change
             found = [*others, replace(joint, is_precaution=is_precaution)]
     return found
+
+
+def _evidence(small: Tie, large: Tie, joint: Tie) -> _Evidence:
+    if joint.fit is Fit.CONFIRMED:
+        return _Evidence.LAW
+    if (small.is_bounded or large.is_bounded) and not joint.is_bounded:
+        return _Evidence.GROWS_TOGETHER
+    return _Evidence.RATIO
 
 
 def _pairs(found: Iterable[Tie]) -> list[tuple[Tie, Tie]]:
