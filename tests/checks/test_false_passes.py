@@ -108,6 +108,19 @@ def test_lost_updates_fail_and_sums_in_any_order_pass(dtype):
         assert by_verdict(result, "passed") == ["races: the example, called again"]
 
 
+@pytest.mark.usefixtures("_unforked")
+def test_values_in_any_order_are_not_checked_and_a_lost_one_fails():
+    x, rng = np.arange(1, 65), np.random.default_rng(0)
+    result = limits(lambda x: (x.sum(), rng.permutation(x)), x, only="races")
+    (repeat,) = (each for each in result.trials if each.what == "the example, called again")
+    assert repeat.verdict == "not checked"
+    assert "result[1] differs, but it has the same values in another order" in repeat.reason
+    text = failure(
+        lambda x: (x.sum(), rng.permutation(x * (rng.random(64) < 0.9))), x, only="races"
+    )
+    assert text.startswith("races: the example, called again\n")
+
+
 def test_a_result_that_varies_does_not_blind_the_check_to_the_others():
     def op(x):
         return np.random.default_rng().random(3), as_if_dense(x)

@@ -88,6 +88,46 @@ def test_one_grid_limit_is_one_finding():
     assert text.index("to fix it, put that axis in grid.x") < text.index('skip=["axes"]')
 
 
+def rotate(q, k):
+    """Work in place on what is a copy for most calls."""
+    q, k = np.ascontiguousarray(q.T), np.ascontiguousarray(k.T)
+    q *= 2
+    k *= 2
+    return q, k
+
+
+def test_work_in_place_is_one_finding_whichever_call_skips_the_copy():
+    only = "shapes", "strides"
+    (finding,), text = found(small.limits, rotate, normal(3, 4), normal(3, 4), only=only)
+    assert finding.id == "rotate@in-place"
+    assert {each.probe for each in finding.ways} == set(only)
+    assert "to fix it, write to a new array or a clone" in text
+    with pytest.raises(AssertionError, match="the op has changed its argument"):
+        small.run_with(finding.trial.reproducer)
+
+
+def test_work_in_place_hides_no_wrong_value():
+    def op(x):
+        y = as_if_dense(x)
+        x *= 1 + (not x.flags.c_contiguous)
+        return y
+
+    findings, _ = found(small.limits, op, normal(3, 4), only="strides")
+    assert "op:strided-x" in [each.id for each in findings]
+
+
+def test_a_result_that_an_empty_input_leaves_unwritten_is_not_mended_by_returning_early():
+    def last(x):
+        y = np.empty(x.shape[1], x.dtype)
+        for row in x:
+            y[:] = row
+        return y
+
+    (finding,), text = found(small.limits, last, normal(3, 4), only="empty", axes=["n _"])
+    assert finding.id == "last:empty-x.0"
+    assert "to fix it, give each result its value for an empty input too" in text
+
+
 def test_a_kernel_s_own_cap_is_not_blamed_on_the_grid():
     def capped(x):
         y = x.copy()

@@ -266,3 +266,18 @@ def test_cupy_on_a_gpu(pytester):
     assert check in text
     file.write_text(f'{text}    gpu_check.limits(take, x, rows, only="races")\n', encoding="utf-8")
     pytester.runpytest_subprocess("gpu_checks").assert_outcomes(passed=1)
+
+
+ZEROS = """
+import lib.ops, numpy as np
+
+def test_negate():
+    lib.ops.negate(np.zeros(4))
+    lib.ops.negate(np.ones(6))
+"""
+
+
+def test_a_call_that_returns_only_zeros_is_not_the_example(pytester, folder):
+    pytester.makepyfile(**{"tests/test_ops": ZEROS})
+    pytester.runpytest_subprocess(*WRITE).stdout.fnmatch_lines(["wrote 1 check of 1 op*"])
+    assert 'saved.array("x", (6,), "float64")' in (folder / "test_lib_ops.py").read_text("utf-8")

@@ -53,6 +53,10 @@ _CHANGE2FIX = {
     **dict.fromkeys(_LAYOUTS, _TAKE_STRIDES),
 }
 _MASK = "keep each load and store within its array, and write every element of each result"
+_COPY_FIRST = (
+    "write to a new array or a clone, as `contiguous`, `reshape` and `to` copy only if they must"
+)
+_FILL_RESULTS = "give each result its value for an empty input too, which no kernel may write"
 _ILLEGAL_INSTRUCTION = 715
 _MEND_INSTRUCTION = (
     "check that each lane that reaches a __syncwarp, a shuffle or a vote is in its mask, and the "
@@ -86,6 +90,8 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         finding_id = _id_of_line(site, outcome, found)
     elif outcome.limit:
         finding_id = ids.of_limit(op, outcome.limit)
+    elif symptom is Wrong.CHANGED:  # A layout, a length or a dtype may each skip the op's one copy.
+        finding_id = ids.of_work_in_place(op)
     elif found:
         # One bug gives a fault on one card and wrong values on another, so the symptom is left out.
         finding_id = ids.of_variation(op, probe, found)
@@ -101,7 +107,7 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         nbytes=_bytes(variation, outcome),
         is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
         is_stray=is_stray,
-        fix=_fix(outcome, found, is_stray=is_stray),
+        fix=_fix(outcome, symptom, found, is_stray=is_stray),
         cause=causes.of_changes(found, variation),
         is_at_limit=bool(outcome.limit or (site and site.overflows)) or symptom is Status.OVERFLOW,
     )
@@ -141,13 +147,19 @@ def _bytes(variation: Variation, outcome: Outcome) -> int:
     return max(total, (variation.elements or 0) * itemsize)
 
 
-def _fix(outcome: Outcome, found: Sequence[Change], *, is_stray: bool) -> str | None:
+def _fix(
+    outcome: Outcome, symptom: Status | Wrong, found: Sequence[Change], *, is_stray: bool
+) -> str | None:
     if outcome.status in (Status.OVERFLOW, Status.RACE, Status.BROKEN):
         return None  # Their messages give the line to change.
     if outcome.status is Status.BAD_LAUNCH and outcome.limit:
         return _LIMIT2FIX.get(outcome.limit)
     if outcome.code == _ILLEGAL_INSTRUCTION:
         return _MEND_INSTRUCTION
+    if symptom is Wrong.CHANGED:
+        return _COPY_FIRST
+    if symptom is Wrong.POISON and any(each.kind == changes.EMPTY for each in found):
+        return _FILL_RESULTS
     fixes = [_CHANGE2FIX[each.kind] for each in found if each.kind in _CHANGE2FIX]
     if fixes:
         return fixes[0]

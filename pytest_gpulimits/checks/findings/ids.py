@@ -3,6 +3,7 @@
     softmax_kernel@3fa2c1   a line of a kernel or a function, by a hash of its text
     ...@3fa2c1/overflow     the same, if an integer wraps there; also /layout and /race
     softmax@grid.y          a limit that one of the op's launches breaks
+    softmax@in-place        the op changes an argument, in some calls alone
     softmax:strided-x       how the call differs from the example
     softmax:bounds/poison   if it does not differ: the probe, and what goes wrong
 
@@ -36,6 +37,10 @@ def of_site(site: Site) -> str:
 
 def of_limit(op: str, limit: str) -> str:
     return f"{op}@{limit}"
+
+
+def of_work_in_place(op: str) -> str:
+    return f"{op}@in-place"
 
 
 def of_variation(op: str, probe: str, changes: Sequence[Change]) -> str:

@@ -116,6 +116,7 @@ def _differing(variations: Iterable[Variation]) -> Steps[frozenset[str]]:
     for each in variations:
         seen = yield each.as_experiment()
         names.update(found.name for found in seen.evidence.comparison.differences)
+        names.update(seen.evidence.comparison.reordered)
     return frozenset(names)
 
 
@@ -142,8 +143,11 @@ def _learn(
     oracle = Oracle(values.in_a_repeat, tuple(results), nan_free, may_change=may_change)
     call = replace(plain, oracle=oracle, reported=True)
 
+    again = replace(
+        call, what="the example, called again", oracle=replace(oracle, may_reorder=True)
+    )
     repeats = tuple(
-        replace(call.in_mode(repeat=number, forks=False), what="the example, called again")
+        again.in_mode(repeat=number, forks=False)
         for number in range(1, 1 + _REPEATS)
         if not settings.is_dry
     )

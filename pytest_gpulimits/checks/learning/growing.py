@@ -115,6 +115,8 @@ def learn_resized(
         for name, grown in other.name2grown.items():
             name2resized[name] = name2resized.get(name, frozenset()) | grown
     changes = axis_sets.listed(f"{other.what} at length {length:,}" for other, length in others)
+    if len(others) > 1 and all(length == 1 for _, length in others):
+        changes = f"{len(others)} other axes at length 1"
     # The user has vouched for the axes only beside the example's other sizes.
     axes, what = replace(growth.axes, named=False), f"{growth.what}, with {changes}"
     found = yield from _learn(subject, _unlearnt(subject, axes, what, tuple(layouts), name2resized))

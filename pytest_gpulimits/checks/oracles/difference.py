@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ class Difference:
         position: That example's index. None if it is not a value that differs.
         source: The index of its expected value in the reference, if there is one.
         only_signs: Whether all values would be right, but for their signs.
+        only_order: Whether the values are exactly the expected ones, in other places.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Difference:
     position: Sizes | None = None
     source: Sizes | None = None
     only_signs: bool = False
+    only_order: bool = False
 
     @property
     def is_certain(self) -> bool:
@@ -119,9 +121,9 @@ def against(
     position = result.position(at)
     is_float = got.dtype.kind in "fc"
     only_signs = is_float and errors(abs(got[wrong]), abs(wanted[wrong]), tolerance).max() <= margin
-    found = Difference(
-        result.name, Wrong.VALUES, text, error, position, source(position), bool(only_signs)
-    )
+    only_order = np.array_equal(np.sort(got, None), np.sort(wanted, None), equal_nan=is_float)
+    found = Difference(result.name, Wrong.VALUES, text, error, position, source(position))
+    found = replace(found, only_signs=bool(only_signs), only_order=only_order)
     return Match(error, True, (found,))
 
 

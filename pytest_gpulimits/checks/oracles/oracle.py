@@ -29,6 +29,7 @@ class Comparison:
         name2error: The largest error of each result, as a multiple of its tolerance.
         needs_contrast: Whether a second run, with no poison around and in the arrays, would tell
             if a NaN or a doubtful difference is poison.
+        reordered: The results that differ only in their order, where that is allowed.
     """
 
     differences: tuple[Difference, ...] = ()
@@ -36,6 +37,7 @@ class Comparison:
     doubts: tuple[str, ...] = ()
     name2error: Mapping[str, float] = field(default_factory=dict)
     needs_contrast: bool = False
+    reordered: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class Oracle:
             Rounding errors, or a law that was only nearly right, then make them drift slowly.
         may_flip_signs: Whether a result may rightly have other signs, as singular vectors may when
             the op takes another method. Every gradient then differs too.
+        may_reorder: Whether a result may rightly have its values in another order, as when threads
+            take their places in it from an atomic counter.
     """
 
     name2expected: Mapping[str, Expected] = field(default_factory=dict)
@@ -63,6 +67,7 @@ class Oracle:
     may_change: Collection[str] | None = None
     is_extrapolated: bool = False
     may_flip_signs: bool = False
+    may_reorder: bool = False
     has_other_data: bool = False
 
     def compare(
@@ -80,13 +85,9 @@ class Oracle:
             for name in self.required
             if name not in results
         ]
-        differences += [
-            Difference(name, Wrong.CHANGED, f"the op changes {name}, and on the example does not")
-            for name in changed
-            if self.may_change is not None and name not in self.may_change
-        ]
         name2match = {name: self._match(result) for name, result in results.items()}
-        name2doubt = {**self._flipped(results, name2match), **self.name2doubt}
+        reordered = self._reordered(name2match)
+        name2doubt = {**self._flipped(results, name2match), **reordered, **self.name2doubt}
         compared, doubts = [], []
         for name, match in name2match.items():
             if poison := self._poison(results[name], match, (contrast or {}).get(name)):
@@ -97,12 +98,22 @@ class Oracle:
                 differences += match.differences
             elif match.is_telling:
                 compared.append(name)
+        differences += [
+            Difference(name, Wrong.CHANGED, f"the op changes {name}, and on the example does not")
+            for name in changed
+            if self.may_change is not None and name not in self.may_change
+        ]
         name2error = {name: match.error for name, match in name2match.items()}
         has_nan = any(each.unwritten is not None for each in results.values())
         is_open = not differences or self.has_other_data
         needs_contrast = is_open and (bool(doubts) or has_nan)
         return Comparison(
-            tuple(differences), tuple(compared), tuple(doubts), name2error, needs_contrast
+            tuple(differences),
+            tuple(compared),
+            tuple(doubts),
+            name2error,
+            needs_contrast,
+            tuple(reordered),
         )
 
     def _match(self, result: Result) -> Match:
@@ -123,6 +134,14 @@ class Oracle:
             return {}
         gradients = [name for name, each in results.items() if each.origin == "gradient"]
         return dict.fromkeys([*flipped, *gradients], f"{flipped[0]} has only taken other signs")
+
+    def _reordered(self, name2match: Mapping[str, Match]) -> dict[str, str]:
+        return {
+            each.name: "it has the same values in another order, as an atomic counter may give"
+            for match in name2match.values()
+            for each in match.differences
+            if self.may_reorder and each.only_order
+        }
 
     def _poison(self, result: Result, match: Match, contrast: Result | None) -> Difference | None:
         """Find poison: by its bits, or as values that change when the memory holds none."""

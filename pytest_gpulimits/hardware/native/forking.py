@@ -46,7 +46,8 @@ def run_in_fork(function: Callable[[], object], seconds: float, stacks: int | No
 
     If it crashes or hangs, its Python stacks go to the file descriptor `stacks`, if there is one.
     """
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise UnsupportedError("running in a fork needs Linux")
     reader, writer = os.pipe()
     with warnings.catch_warnings():
         # Python and JAX warn about forking with other threads, but the fork needs none of them.
@@ -89,7 +90,8 @@ def _pickled_end(function: Callable[[], object]) -> bytes:
 
 def _prepare(stacks: int | None) -> None:
     """Make the fork end with its parent or at SIGALRM, and crash with no output or core file."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        return
     import resource
 
     die_with_parent()

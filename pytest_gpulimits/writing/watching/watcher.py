@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from ...frameworks import is_capturing
+from ...frameworks import framework_of, is_capturing
 from ...frameworks.importing import on_import, on_imports
+from ...frameworks.protocol import Array
+from ...frameworks.toolkits import toolkit_for
 from ...launch import current
 from ...launch.device import emulated_launch_observers
 from ..calls import CallOutline, SeenCall, Surroundings, outline
-from ..data.taking import CannotWrite, array_framework
+from ..data.taking import CannotWrite, array_framework, is_traced
 from ..describing import Description
 from ..records import ExampleCall
 from .catalog import Catalog, CatalogOp
@@ -157,7 +159,7 @@ class CallWatcher:
 
     def _may_be_best(self, test: TestCalls, call: SeenCall, found: CallOutline) -> bool:
         best = self._key2best.get((call.op.id, found.options))
-        return best is None or (False, (test.is_mocking, False, found.size)) <= best
+        return best is None or (False, (test.is_mocking, False, False, found.size)) <= best
 
     def _make(
         self,
@@ -175,9 +177,9 @@ class CallWatcher:
             arguments = [*call.args, *call.kwargs.values()]
             has_kernels = self._kernels > kernels_before or _hides_launches(arguments)
             test.launching += has_kernels
-            if description and (has_kernels or _holds_array(result)):
+            if description and (has_kernels or _arrays_in(result)):
                 options, size = description.outline
-                rank = test.is_mocking, not description.is_faithful, size
+                rank = test.is_mocking, not description.is_faithful, _is_all_zero(result), size
                 best = self._key2best.get(key := (call.op.id, options))
                 if best is None or (not has_kernels, rank) <= best:
                     self._key2best[key] = not has_kernels, rank
@@ -193,7 +195,7 @@ class CallWatcher:
             result = make()
         finally:
             self._is_nested = was_nested
-        if self._kernels > kernels or _holds_array(result):
+        if self._kernels > kernels or _arrays_in(result):
             test.op2reason.setdefault(call.op.id, reason)
         return result
 
@@ -228,9 +230,22 @@ def _hides_launches(arguments: Sequence[Any]) -> bool:
     return any(each and each.name in ("cupy", "jax") for each in found)
 
 
-def _holds_array(result: object) -> bool:
+def _arrays_in(result: object) -> list[Array]:
     if isinstance(result, Mapping):
         result = list(result.values())
     if isinstance(result, tuple | list):
-        return any(map(_holds_array, result))
-    return bool(array_framework(result))
+        return [array for each in result for array in _arrays_in(each)]
+    return [result] if array_framework(result) else []
+
+
+def _is_all_zero(result: object) -> bool:
+    """Such a call, as of a loss whose labels are all ignored, cannot tell right from wrong."""
+    if current.dry_runs:  # Its values are not computed.
+        return False
+    arrays = _arrays_in(result)
+    return bool(arrays) and all(_is_readable(each) and not each.any() for each in arrays)
+
+
+def _is_readable(array: Array) -> bool:
+    framework = None if is_traced(array) else framework_of(array)
+    return framework is not None and toolkit_for(framework).is_ordinary(array)

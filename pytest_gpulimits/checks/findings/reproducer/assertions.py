@@ -69,11 +69,12 @@ class Assertions:
     def _on_difference(self, difference: Difference) -> None:
         name, variation = difference.name, self.failed.variation
         if difference.kind is Wrong.MISSING:
-            self.lines.append(f"assert {self._result(name)} is not None")
+            self.lines.append(f"assert {self._result(name)} is not None, 'a result is missing'")
         elif difference.kind is Wrong.CHANGED:
             self.copied.append(name)
             now, before = self._result(name), f"got[{BEFORE.format(name)!r}]"
-            self.lines.append(f"assert (({now} == {before}) | ({before} != {before})).all()")
+            is_same = f"(({now} == {before}) | ({before} != {before})).all()"
+            self.lines.append(f"assert {is_same}, 'the op has changed its argument'")
         elif difference.is_certain and difference.position is not None:
             is_whole = self._is_nan_free(name) and not isinstance(variation.reading, LastRows)
             self._without_nan(

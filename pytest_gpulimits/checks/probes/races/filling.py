@@ -56,9 +56,9 @@ def repeat(subject: Subject) -> Steps[None]:
         for name, result in first.outcome.results.items()
         if (same := _same(subject, growth, length, result))
     }
+    oracle = Oracle(name2same, may_reorder=True)
     for number in range(1, 1 + _REPEATS) if name2same else ():
-        again = replace(call, oracle=Oracle(name2same), reported=number == _REPEATS)
-        again = again.in_mode(repeat=number)
+        again = replace(call, oracle=oracle, reported=number == _REPEATS).in_mode(repeat=number)
         if (yield from explained(subject, again)).has_failed:
             return
 
