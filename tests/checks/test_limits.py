@@ -431,9 +431,9 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
     monkeypatch.setattr(Toolkit, "survives_fork", False)
     with pytest.raises(AssertionError, match="the op ends in an illegal address") as caught:
         limits(op, np.arange(6, dtype="int32").reshape(3, 2), axes=["b _"])
-    assert "[[0, 1], [2, 3], [4, 5]]" in str(caught.value)
+    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
+    assert "[[0, 1], [2, 3], [4, 5]]" in script
     if rows > 3:  # In a script, the same stray access may only give wrong values.
-        script = next(each.reproducer for each in caught.value.trials if each.reproducer)
         run_with(script, op=lambda x: x + 1)
         with pytest.raises(AssertionError):
             run_with(script, op=lambda x: x + (len(x) < rows))

@@ -192,8 +192,9 @@ def test_the_reproducer_fails_by_itself_and_passes_for_the_fix(
     gpu_device, gpu_check, x, old, new, probe
 ):
     wrong = sampler(gpu_device, old, new)
-    text = failure(gpu_check, wrong, x, only=probe)
-    script = "\n".join(line[4:] for line in text.splitlines() if line.startswith("    "))
+    with pytest.raises(AssertionError) as caught:
+        gpu_check.limits(wrong, x, only=probe)
+    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
     run_with(script, op=sampler(gpu_device))
     with pytest.raises(AssertionError):
         run_with(script, op=wrong)

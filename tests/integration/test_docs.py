@@ -88,7 +88,13 @@ def commands():
         yield from (part.strip() for part in re.split(r"&&|\n", block.values[0]) if part.strip())
 
 
-@pytest.mark.parametrize("command", sorted(set(commands())))
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(each, marks=DRY_RUN if "--gpu-dry-run" in each else ())
+        for each in sorted(set(commands()))
+    ],
+)
 def test_command(pytester, monkeypatch, command):
     """The suites' commands must select tests. tox runs those, and CI runs pip and tox."""
     program, *args = shlex.split(command)

@@ -7,6 +7,8 @@ from ..run.variation import Variation
 from . import changes
 from .changes import Change
 
+IN_PLACE = "any call in which it makes no copy"
+
 # A kind that is not listed, such as a size past a limit, is named by its trial.
 _KIND2WORDS = {
     changes.STRIDED: "{} with gaps",

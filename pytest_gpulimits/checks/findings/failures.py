@@ -108,7 +108,7 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         is_everyday=bool(differences) and all(each.kind not in _RARE_SIZES for each in found),
         is_stray=is_stray,
         fix=_fix(outcome, symptom, found, is_stray=is_stray),
-        cause=causes.of_changes(found, variation),
+        cause=causes.IN_PLACE if symptom is Wrong.CHANGED else causes.of_changes(found, variation),
         is_at_limit=bool(outcome.limit or (site and site.overflows)) or symptom is Status.OVERFLOW,
     )
 

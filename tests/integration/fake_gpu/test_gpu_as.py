@@ -153,7 +153,7 @@ import sys; del sys.modules["cupy"]  # It has too little for the plugin's other 
     ("devices", "error"),
     [
         (1, "--gpu-as: NVIDIA H200 (sm_90) cannot stand in for B200 (sm_100): it is newer*"),
-        (0, "--gpu-as runs kernels on a GPU: no GPU found*--gpu-dry-run --gpu-emulate=sm_89"),
+        (0, "--gpu-as runs kernels on a GPU: no GPU found*--gpu-emulate=sm_89,sm_100"),
     ],
 )
 def test_a_card_that_cannot_be_presented_ends_the_run(install, run, devices, error):
