@@ -118,11 +118,15 @@ def test_one_run_may_span_machines(card):
 
 # An xdist worker starts the next test before the controller has heard of the last one.
 NOTE_THE_FIRST_REPORT = """
-import os, pathlib
+import pathlib
 
-def pytest_runtest_logfinish():
-    if "PYTEST_XDIST_WORKER" not in os.environ:
+class Listener:
+    def pytest_runtest_logfinish(self):
         pathlib.Path("heard").touch()
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Listener())
 """
 
 
