@@ -65,7 +65,7 @@ def test_a_sound_op_passes(run, name):
 @pytest.mark.parametrize("name", ["axes", "grid"])
 def test_a_broken_limit_is_not_put_down_to_a_wrong_guess(run, name):
     outcome, message = run.tests[name]
-    assert outcome == "failed"
+    assert outcome == "failure"
     assert "cannot grow by repeating it" not in message
 
 
@@ -94,7 +94,8 @@ def test_a_bug_fails_with_its_line(run, name, expected):
 
 
 def test_the_reproducer_is_for_a_gpu(run):
-    assert 'device="cuda"' in run.tests["axes"][1]
+    (test,) = (each for each in run.record["tests"] if each["id"].endswith("::test_axes"))
+    assert 'device="cuda"' in test["findings"][0]["reproducer"]
 
 
 @pytest.mark.parametrize(

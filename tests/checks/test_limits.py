@@ -324,7 +324,7 @@ def test_torch_forward_and_backward():
     limits(lambda x: x.relu_(), x * 2, skip="axes")
     with pytest.raises(AssertionError, match=r"x\.grad\[65535, 0\] is 0, expected") as caught:
         limits(wrong, x, axes=["b _"], only="axes")
-    script = "\n".join(line[4:] for line in str(caught.value).splitlines() if line[:4] == "    ")
+    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
     run_with(script, op=lambda x: 2 * x)
     with pytest.raises(AssertionError):
         run_with(script, op=wrong)
