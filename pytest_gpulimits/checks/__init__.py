@@ -11,6 +11,7 @@ from typing import Any
 from ..arrays.arguments import Shape
 from ..arrays.compare.assertion import tolerance
 from ..exceptions import ArgumentTypeError, did_you_mean, explains_fault, is_explained
+from ..hardware.cores import own_cores
 from ..launch import current
 from ..launch.device import Device
 from .call import axis_sets, samples
@@ -126,10 +127,11 @@ class Checks:
             journal = Journal.open(repr([each.shape for each in example.arguments]))
             engine = Engine(runner := Runner(self._device, example, journal))
             time_limit = current.timeout() or TIME_LIMIT
-            preset(
-                engine,
-                CheckSettings(rtol, atol, exact, named, on_host, is_dry, runner.room, time_limit),
+            settings = CheckSettings(
+                rtol, atol, exact, named, on_host, is_dry, runner.room, time_limit
             )
+            with example.toolkit.on_cores(own_cores()):
+                preset(engine, settings)
             trials = engine.trials
             log.trials.extend(trials)
             # With its GPU lost the test cannot go on, so even a known finding ends it.

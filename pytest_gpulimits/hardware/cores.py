@@ -14,7 +14,12 @@ def workers() -> int:
     return int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
 
 
+def own_cores() -> int:
+    """Return this worker's share of the cores."""
+    return max(1, cores() // workers())
+
+
 def spare_cores() -> int:
     """Return this worker's share of the cores, or the idle ones if those are more."""
     idle = cores() - round(psutil.getloadavg()[0])
-    return max(1, cores() // workers(), idle)
+    return max(own_cores(), idle)

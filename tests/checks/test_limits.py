@@ -4,6 +4,7 @@ import collections
 import json
 import unittest
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -328,6 +329,22 @@ def test_torch_forward_and_backward():
     run_with(script, op=lambda x: 2 * x)
     with pytest.raises(AssertionError):
         run_with(script, op=wrong)
+
+
+def test_torch_takes_only_this_worker_s_share_of_the_cores(monkeypatch, request):
+    torch = pytest.importorskip("torch")
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(4)
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", "1000")
+    monkeypatch.setattr(Toolkit, "survives_fork", False)
+    counts = set()
+
+    def op(x):
+        counts.add(torch.get_num_threads())
+        return 2 * x
+
+    limits(op, torch.randn(3, 5), only="bounds")
+    assert (counts, torch.get_num_threads()) == ({1}, 4)
 
 
 def test_torch_backward_must_take_a_gradient_with_gaps():

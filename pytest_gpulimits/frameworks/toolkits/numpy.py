@@ -231,6 +231,10 @@ class Toolkit:
         """Within the block, an op may be called with many shapes and layouts."""
         return nullcontext()
 
+    def on_cores(self, count: int) -> AbstractContextManager[object]:
+        """Within the block, the framework's operators on the CPU use at most that many threads."""
+        return nullcontext()
+
     def running_under(self, context: Context) -> AbstractContextManager[object]:
         raise NotImplementedError
 

@@ -135,6 +135,16 @@ class Toolkit(numpy.Toolkit):
         names = [name for name in ("recompile_limit", "cache_size_limit") if hasattr(config, name)]
         return config.patch({names[0]: 256}) if names else nullcontext()
 
+    @contextmanager
+    def on_cores(self, count: int) -> Iterator[None]:
+        """OpenMP's threads spin while they wait, so too many make small operators far slower."""
+        before = self.module.get_num_threads()
+        self.module.set_num_threads(min(before, count))
+        try:
+            yield
+        finally:
+            self.module.set_num_threads(before)
+
     def running_under(self, context: Context) -> AbstractContextManager[object]:
         torch, device = self.module, "cpu" if self.framework.on_host else "cuda"
         entered: AbstractContextManager[object] = torch.no_grad()
