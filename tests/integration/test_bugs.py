@@ -11,8 +11,7 @@ ROW = re.compile(r"^\| (\S+) ([\d.]+) \|.*\(\.\./examples/bugs/(\w+)\.py\).*\| (
 BUGS = ROW.findall((ROOT / "docs/bugs.md").read_text(encoding="utf-8"))
 SYMPTOMS = (
     r"AssertionError$|Timeout \(|.*(illegal memory access|ILLEGAL_ADDRESS|misaligned address"
-    r"|Floating.point exception|device-side assert|(CUDA error|\[CUDA\]): invalid argument"
-    r"|weight type .* should be the same)"
+    r"|Floating.point exception|device-side assert|(CUDA error|\[CUDA\]): invalid argument)"
 )
 
 
