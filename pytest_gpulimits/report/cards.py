@@ -15,7 +15,7 @@ def card_table(record: RunRecord) -> Iterator[str]:
     matrix = merge({"this run": record})
     table = [[*(f"{kind.name} ({kind.arch})" for kind in matrix.columns), ""]]
     for row in sorted(matrix.rows, key=lambda row: (row.id, row.case)):
-        cells = [outcome_of(test) if test else "not run" for test in matrix.cells(row)]
+        cells = [_cell(test) if test else "not run" for test in matrix.cells(row)]
         if row.is_gpu_test and (_ops(row) or row.failures or len(set(cells)) > 1):
             table.append([*cells, f"{row.label} {_ops(row)}"])
     if len(table) == 1:
@@ -26,6 +26,13 @@ def card_table(record: RunRecord) -> Iterator[str]:
         yield visible("  ".join(padded).rstrip())
     if others := sum(row.is_gpu_test for row in matrix.rows) - len(table[1:]):
         yield f"and {others} more, each with the same outcome on every card"
+
+
+def _cell(test: TestRecord) -> str:
+    """Return a test's outcome. A pass is "not checked" if a kernel may still not fit the card."""
+    outcome = outcome_of(test)
+    verdicts = {trial.verdict for trial in test.trials if trial.probe == "resources"}
+    return "not checked" if outcome == "passed" and "not checked" in verdicts else outcome
 
 
 def _ops(row: Row) -> str:
