@@ -29,7 +29,7 @@ def card_table(record: RunRecord) -> Iterator[str]:
 
 
 def _cell(test: TestRecord) -> str:
-    """Return a test's outcome. A pass is "not checked" if a kernel may still not fit the card."""
+    """Return a test's outcome, or "not checked" for a pass with an unchecked `resources` trial."""
     outcome = outcome_of(test)
     verdicts = {trial.verdict for trial in test.trials if trial.probe == "resources"}
     return "not checked" if outcome == "passed" and "not checked" in verdicts else outcome

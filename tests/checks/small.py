@@ -40,10 +40,14 @@ def skip_reason(*args, **options):
     return str(caught.value)
 
 
+def first_reproducer(error):
+    return next(each.reproducer for each in error.trials if each.reproducer)
+
+
 def reproducer_of(*args, **options):
     with pytest.raises(AssertionError) as caught:
         limits(*args, **options)
-    return next(each.reproducer for each in caught.value.trials if each.reproducer)
+    return first_reproducer(caught.value)
 
 
 def run_with(script, **supplied):

@@ -21,7 +21,17 @@ from pytest_gpulimits.checks.run.outcome import TritonKernels
 from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.records import DeviceError
 
-from .small import MARKS, by_verdict, checks, limits, normal, reproducer_of, run_with, skip_reason
+from .small import (
+    MARKS,
+    by_verdict,
+    checks,
+    first_reproducer,
+    limits,
+    normal,
+    reproducer_of,
+    run_with,
+    skip_reason,
+)
 
 pytestmark = MARKS
 
@@ -325,7 +335,7 @@ def test_torch_forward_and_backward():
     limits(lambda x: x.relu_(), x * 2, skip="axes")
     with pytest.raises(AssertionError, match=r"x\.grad\[65535, 0\] is 0, expected") as caught:
         limits(wrong, x, axes=["b _"], only="axes")
-    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
+    script = first_reproducer(caught.value)
     run_with(script, op=lambda x: 2 * x)
     with pytest.raises(AssertionError):
         run_with(script, op=wrong)
@@ -448,7 +458,7 @@ def test_a_fault_is_described_where_no_new_process_goes_on(monkeypatch, rows):
     monkeypatch.setattr(Toolkit, "survives_fork", False)
     with pytest.raises(AssertionError, match="the op ends in an illegal address") as caught:
         limits(op, np.arange(6, dtype="int32").reshape(3, 2), axes=["b _"])
-    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
+    script = first_reproducer(caught.value)
     assert "[[0, 1], [2, 3], [4, 5]]" in script
     if rows > 3:  # In a script, the same stray access may only give wrong values.
         run_with(script, op=lambda x: x + 1)

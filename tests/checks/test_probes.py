@@ -9,7 +9,7 @@ from pytest_gpulimits.frameworks.toolkits import Toolkit
 from pytest_gpulimits.hardware.specs.profiles import profile
 from pytest_gpulimits.machine.machine import Machine
 
-from .small import run_with
+from .small import first_reproducer, run_with
 
 pytestmark = [pytest.mark.emulate_without_gpu, pytest.mark.vram("1 GiB")]
 
@@ -194,7 +194,7 @@ def test_the_reproducer_fails_by_itself_and_passes_for_the_fix(
     wrong = sampler(gpu_device, old, new)
     with pytest.raises(AssertionError) as caught:
         gpu_check.limits(wrong, x, only=probe)
-    script = next(each.reproducer for each in caught.value.trials if each.reproducer)
+    script = first_reproducer(caught.value)
     run_with(script, op=sampler(gpu_device))
     with pytest.raises(AssertionError):
         run_with(script, op=wrong)

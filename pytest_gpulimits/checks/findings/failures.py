@@ -90,7 +90,8 @@ def failure_of(example: Example, probe: str, failed: Observation) -> Failure:
         finding_id = _id_of_line(site, outcome, found)
     elif outcome.limit:
         finding_id = ids.of_limit(op, outcome.limit)
-    elif symptom is Wrong.CHANGED:  # A layout, a length or a dtype may each skip the op's one copy.
+    elif symptom is Wrong.CHANGED:
+        # Many layouts, lengths and dtypes can make the op skip the same copy, so they share an id.
         finding_id = ids.of_work_in_place(op)
     elif found:
         # One bug gives a fault on one card and wrong values on another, so the symptom is left out.

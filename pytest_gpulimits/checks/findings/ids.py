@@ -3,7 +3,7 @@
     softmax_kernel@3fa2c1   a line of a kernel or a function, by a hash of its text
     ...@3fa2c1/overflow     the same, if an integer wraps there; also /layout and /race
     softmax@grid.y          a limit that one of the op's launches breaks
-    softmax@in-place        the op changes an argument, in some calls alone
+    softmax@in-place        the op changes an argument in some calls, but not in the example
     softmax:strided-x       how the call differs from the example
     softmax:bounds/poison   if it does not differ: the probe, and what goes wrong
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -122,8 +122,16 @@ def against(
     is_float = got.dtype.kind in "fc"
     only_signs = is_float and errors(abs(got[wrong]), abs(wanted[wrong]), tolerance).max() <= margin
     only_order = np.array_equal(np.sort(got, None), np.sort(wanted, None), equal_nan=is_float)
-    found = Difference(result.name, Wrong.VALUES, text, error, position, source(position))
-    found = replace(found, only_signs=bool(only_signs), only_order=only_order)
+    found = Difference(
+        result.name,
+        Wrong.VALUES,
+        text,
+        error,
+        position,
+        source(position),
+        only_signs=bool(only_signs),
+        only_order=only_order,
+    )
     return Match(error, True, (found,))
 
 

@@ -98,6 +98,7 @@ class Oracle:
                 differences += match.differences
             elif match.is_telling:
                 compared.append(name)
+        # A finding is named after the first difference, so a changed argument comes last.
         differences += [
             Difference(name, Wrong.CHANGED, f"the op changes {name}, and on the example does not")
             for name in changed
@@ -136,6 +137,7 @@ class Oracle:
         return dict.fromkeys([*flipped, *gradients], f"{flipped[0]} has only taken other signs")
 
     def _reordered(self, name2match: Mapping[str, Match]) -> dict[str, str]:
+        """Return the reason to doubt each result that differs only in an order that may vary."""
         return {
             each.name: "it has the same values in another order, as an atomic counter may give"
             for match in name2match.values()

@@ -137,7 +137,10 @@ class Toolkit(numpy.Toolkit):
 
     @contextmanager
     def on_cores(self, count: int) -> Iterator[None]:
-        """OpenMP's threads spin while they wait, so too many make small operators far slower."""
+        """Limit torch's CPU threads within the block.
+
+        OpenMP's threads spin while they wait, so too many make small operators far slower.
+        """
         before = self.module.get_num_threads()
         self.module.set_num_threads(min(before, count))
         try:

@@ -90,7 +90,7 @@ def _pickled_end(function: Callable[[], object]) -> bytes:
 
 def _prepare(stacks: int | None) -> None:
     """Make the fork end with its parent or at SIGALRM, and crash with no output or core file."""
-    if sys.platform != "linux":
+    if sys.platform != "linux":  # For mypy on Windows; `run_in_fork` has already refused.
         return
     import resource
 

@@ -158,6 +158,7 @@ class CallWatcher:
         return self._make_unwritten(test, call, make, reason.partition("\n")[0])
 
     def _may_be_best(self, test: TestCalls, call: SeenCall, found: CallOutline) -> bool:
+        """Whether the call could be the best example, if all that is not yet known goes well."""
         best = self._key2best.get((call.op.id, found.options))
         return best is None or (False, (test.is_mocking, False, False, found.size)) <= best
 
@@ -239,7 +240,11 @@ def _arrays_in(result: object) -> list[Array]:
 
 
 def _is_all_zero(result: object) -> bool:
-    """Such a call, as of a loss whose labels are all ignored, cannot tell right from wrong."""
+    """Whether the result has arrays, and they hold only zeros.
+
+    Such a call, like a loss whose labels are all ignored, is a poor example: a wrong op may give
+    zeros too.
+    """
     if current.dry_runs:  # Its values are not computed.
         return False
     arrays = _arrays_in(result)

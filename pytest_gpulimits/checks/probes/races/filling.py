@@ -56,10 +56,10 @@ def repeat(subject: Subject) -> Steps[None]:
         for name, result in first.outcome.results.items()
         if (same := _same(subject, growth, length, result))
     }
-    # Among repeated rows a lost update looks like another order, so that is no excuse here.
-    oracle = Oracle(name2same)
     for number in range(1, 1 + _REPEATS) if name2same else ():
-        again = replace(call, oracle=oracle, reported=number == _REPEATS).in_mode(repeat=number)
+        # `may_reorder` stays off: among repeated rows, a lost update can look like a permutation.
+        again = replace(call, oracle=Oracle(name2same), reported=number == _REPEATS)
+        again = again.in_mode(repeat=number)
         if (yield from explained(subject, again)).has_failed:
             return
 
